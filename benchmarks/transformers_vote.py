@@ -1,0 +1,40 @@
+"""The transformers engine against `model.generate`, with all the traces in one batch."""
+
+from argparse import Namespace
+from functools import partial
+
+from harness import TEMPERATURE, Job, compare
+from voting import vote_on
+
+
+def model_generate(args: Namespace) -> Job:
+    import torch
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    from ptts.engines.devices import best_device, cpu_dtype
+
+    device = best_device()
+    dtype = cpu_dtype() if device == "cpu" else "auto"
+    model = AutoModelForCausalLM.from_pretrained(args.model, dtype=dtype).to(device)
+    tokenizer = AutoTokenizer.from_pretrained(args.model, padding_side="left")
+    ends = torch.tensor(model.generation_config.eos_token_id, device=device)
+    torch.manual_seed(args.seed)
+
+    def job(questions: list[str], n: int, max_tokens: int) -> int:
+        chats = [[{"role": "user", "content": question}] for question in questions]
+        batch = tokenizer.apply_chat_template(
+            chats, add_generation_prompt=True, padding=True, return_tensors="pt"
+        ).to(device)
+        sampling = {"do_sample": True, "temperature": TEMPERATURE, "top_k": 0, "top_p": 1.0}
+        rows = model.generate(
+            **batch, **sampling, num_return_sequences=n, max_new_tokens=max_tokens
+        )
+        ended = torch.isin(rows[:, batch["input_ids"].shape[1] :], ends).int()
+        # Up to and including each row's first end token: the padding after it is no output.
+        return int((ended.cumsum(1) - ended == 0).sum())
+
+    return job
+
+
+if __name__ == "__main__":
+    compare("model.generate", model_generate, partial(vote_on, "transformers"), problems=3)

@@ -1,0 +1,3 @@
+from ptts.cli import main
+
+main()

@@ -1,0 +1,42 @@
+"""The `ptts` command. Its modules import the rest of ptts only when a command runs."""
+
+import os
+import sys
+from typing import Any
+
+import click
+
+from ptts import __version__
+from ptts.cli.list import list_plugins
+from ptts.cli.solve import solve
+from ptts.core.errors import PttsError, describe
+
+
+class _Commands(click.Group):
+    """Gives each way of failing its exit status and its one line."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (PttsError, OSError) as error:
+            from ptts.cli.terminal import plain
+
+            click.echo(f"Error: {plain(describe(error))}", err=True)
+            ctx.exit(2)
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            sys.stdout.flush()
+            # A model may still be loading on its thread, which would crash a normal exit.
+            os._exit(130)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="ptts")
+def main() -> None:
+    """Sample many reasoning traces, stop those that no longer matter, pick the best answer."""
+
+
+main.add_command(solve)
+main.add_command(list_plugins)

@@ -1,0 +1,73 @@
+"""Results on standard output: JSON Lines into a pipe, a table on a terminal."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TextIO
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from ptts.cli.terminal import plain
+from ptts.core.result import Result
+from ptts.files.results import result_line
+
+Write = Callable[[int, Result], None]
+
+_VERDICTS = {True: Text("yes", "green"), False: Text("no", "red"), None: Text("")}
+_WIDEST_CELL = 200
+
+
+@contextmanager
+def printed_results(stream: TextIO) -> Iterator[Write]:
+    """In input order, each as soon as those before it have ended."""
+    table = _new_table() if stream.isatty() else None
+    early: dict[int, Result] = {}
+    due = 0
+
+    def show(result: Result) -> None:
+        if table is None:
+            print(result_line(result), file=stream, flush=True)
+        else:
+            table.add_row(*_cells(result))
+
+    def write(position: int, result: Result) -> None:
+        nonlocal due
+        early[position] = result
+        while due in early:
+            show(early.pop(due))
+            due += 1
+
+    try:
+        yield write
+    finally:
+        for position in sorted(early):
+            show(early[position])
+        if table is not None and table.row_count:
+            Console(file=stream).print(table)
+
+
+def _new_table() -> Table:
+    table = Table(box=box.SIMPLE_HEAD)
+    table.add_column("id", overflow="fold")
+    table.add_column("answer", max_width=48, overflow="ellipsis")
+    table.add_column("correct")
+    for heading in ("confidence", "tokens", "cancelled"):
+        table.add_column(heading, justify="right")
+    table.add_column("stop reason")
+    return table
+
+
+def _cells(result: Result) -> list[Text]:
+    usage = result.usage
+    said = result.answer if result.answer is not None else result.error or result.text
+    return [
+        Text(plain(result.id)),
+        Text(plain(said)[:_WIDEST_CELL], "dim" if result.answer is None else ""),
+        _VERDICTS[result.correct],
+        Text(f"{result.confidence:.2f}"),
+        Text(f"{usage.generated_tokens:,}"),
+        Text(f"{usage.traces_cancelled}/{usage.traces_started}"),
+        Text(plain(result.stop_reason)),
+    ]

@@ -1,0 +1,47 @@
+"""The settings of one call, and what the runtime keeps for one problem of it."""
+
+from dataclasses import dataclass, field
+
+from ptts.core.errors import UndecidedError
+from ptts.core.plugins import Aggregator, Grader, Needs, Strategy
+from ptts.core.problem import Question
+from ptts.core.result import Usage
+from ptts.core.sampling import Sampling
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    strategy: Strategy
+    aggregator: Aggregator
+    sampling: Sampling
+    needs: Needs
+    length_scale: int
+    seed: int
+    """Derived from the solver's seed and the call's number."""
+
+
+@dataclass(kw_only=True)
+class Account:
+    """A problem while it is open. The reference is not here, so no strategy can reach it."""
+
+    run: Run
+    question: Question
+    position: int
+    seed: int
+    grader: Grader
+    usage: Usage = field(default_factory=Usage)
+    notes: list[str] = field(default_factory=list)
+
+    def note(self, message: str) -> None:
+        if message not in self.notes:
+            self.notes.append(message)
+
+    async def same(self, first: str | None, second: str | None) -> bool:
+        """Whether two answers are equivalent. No answer equals nothing, not even itself."""
+        if first is None or second is None:
+            return False
+        try:
+            return await self.grader.same(first, second)
+        except UndecidedError as error:
+            self.note(str(error))
+            return False

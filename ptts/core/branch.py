@@ -1,0 +1,30 @@
+"""Part of a strategy that runs beside the rest, on a clock of its own."""
+
+import asyncio
+from collections.abc import Coroutine
+from typing import Any, Generic, TypeVar
+
+from ptts.core.clock import Clock
+from ptts.core.errors import UsageError
+
+T = TypeVar("T")
+
+
+class Branch(Generic[T]):
+    """Made by `Context.branch`, and awaited through `Context.join` or `Context.as_joined`."""
+
+    def __init__(self, work: Coroutine[Any, Any, T], clock: Clock) -> None:
+        self._clock = clock
+        self._task = asyncio.create_task(work)
+        self._task.add_done_callback(lambda _: clock.stir())
+
+    def due(self) -> int | None:
+        return self._clock.now if self._task.done() else None
+
+    def frontier(self) -> float:
+        return self._clock.frontier()
+
+    def _result(self) -> T:
+        if self._task.cancelled():
+            raise UsageError("a branch that was cancelled has no result")
+        return self._task.result()

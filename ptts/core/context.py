@@ -1,0 +1,276 @@
+"""All that a strategy can do."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from random import Random
+from typing import Any, TypeVar
+
+from ptts.core.account import Account
+from ptts.core.branch import Branch
+from ptts.core.clock import Alarm, All, Clock, Event
+from ptts.core.errors import UsageError
+from ptts.core.helpers import Helpers
+from ptts.core.plugins import Choice, Helper
+from ptts.core.problem import Question
+from ptts.core.sampling import derive_seed
+from ptts.core.source import Opening, Place, Source, Tape
+from ptts.core.tally import Tally
+from ptts.core.trace import Milestone, Trace
+from ptts.core.watch import Condition
+
+T = TypeVar("T")
+Item = TypeVar("Item", bound=Hashable)
+
+PAPER_SCALE = 32_768
+_PROBE = -1
+
+
+@dataclass
+class Shared:
+    """What all branches of one problem have in common."""
+
+    account: Account
+    source: Source
+    helpers: Helpers
+    traces: list[Trace] = field(default_factory=list)
+    branches: list[Branch[Any]] = field(default_factory=list)
+    probes: dict[tuple[Trace, int], Trace] = field(default_factory=dict)
+    computed: dict[Helper[Any, Any], dict[Any, Any]] = field(default_factory=dict)
+
+    def cancel(self, traces: Iterable[Trace]) -> None:
+        for trace in traces:
+            status = trace.status
+            if status in ("running", "halted"):
+                # A halted trace that was forked lives on in its children.
+                self.account.usage.traces_cancelled += status == "running" or not trace._forks
+                trace._cancel()
+
+    async def close(self) -> None:
+        tasks = [branch._task for branch in self.branches]
+        for task in tasks:
+            task.cancel()
+        self.cancel(self.traces)
+        try:
+            await asyncio.gather(*tasks, return_exceptions=True)
+        finally:
+            await self.source.close()
+
+
+class Context:
+    """A strategy's handle on one problem.
+
+    Where a method takes `limit` and `halt`, the traces halt after that many new tokens or on the
+    token that meets the condition, and can then be resumed or forked.
+    """
+
+    def __init__(self, shared: Shared, place: Place = (), now: int = 0) -> None:
+        self.question = shared.account.question
+        self.instruction = shared.source.instruction
+        """What asks this model for an answer in a readable form, for use in prompts of your own."""
+        self.max_tokens = shared.source.max_tokens
+        self.length_scale = shared.account.run.length_scale
+        self._shared = shared
+        self._place = place
+        self._clock = Clock(now)
+        self._children = 0
+
+    @property
+    def now(self) -> int:
+        """The sequential tokens so far."""
+        return self._clock.now
+
+    @cached_property
+    def random(self) -> Random:
+        """Seeded like the traces, so that a run can be repeated."""
+        return Random(derive_seed(self._shared.account.seed, self._place, "strategy"))
+
+    def scaled(self, tokens: float) -> int:
+        """A depth that suits traces of 32,768 tokens, scaled to this run's `length_scale`."""
+        return max(round(tokens * self.length_scale / PAPER_SCALE), 1)
+
+    def note(self, message: str) -> None:
+        """Add a remark to the result, and to the run's summary."""
+        self._shared.account.note(message)
+
+    def start(
+        self,
+        n: int = 1,
+        *,
+        prompt: str | Question | None = None,
+        prefix: str = "",
+        limit: int | None = None,
+        halt: Condition | None = None,
+        **sampling: Any,
+    ) -> list[Trace]:
+        """Start n traces on the problem, or on a prompt of your own, with replies that begin
+        with `prefix`. Sampling values, such as `temperature`, replace the run's."""
+        places = [self._new_place() for _ in range(n)]
+        question = Question(prompt) if isinstance(prompt, str) else prompt
+        tapes = self._shared.source.open(places, Opening(question, prefix, sampling))
+        return [self._begin(*pair, limit, halt) for pair in zip(tapes, places, strict=True)]
+
+    def fork(
+        self,
+        trace: Trace,
+        n: int = 1,
+        *,
+        suffix: str | Sequence[int] = "",
+        limit: int | None = None,
+        halt: Condition | None = None,
+    ) -> list[Trace]:
+        """Start n traces that go on from where this one is, after `suffix` (text or token ids)."""
+        children = []
+        for _ in range(n):
+            place = (*trace.place, trace._forks)
+            trace._forks += 1
+            tape = trace._tape.fork(place, trace.length, suffix)
+            children.append(self._begin(tape, place, limit, halt))
+        return children
+
+    def resume(
+        self, traces: Iterable[Trace], *, limit: int | None = None, halt: Condition | None = None
+    ) -> list[Trace]:
+        """Let halted traces go on. Finished ones stay as they are."""
+        traces = list(traces)
+        for trace in traces:
+            if trace.status == "halted":
+                trace._play(self._clock, limit, halt)
+            elif not trace.finished:
+                raise UsageError(f"a {trace.status} trace cannot be resumed")
+        return traces
+
+    def cancel(self, traces: Iterable[Trace | Branch[Any]]) -> None:
+        """Stop traces or branches for good. What a trace has said so far stays readable."""
+        for item in traces:
+            if isinstance(item, Branch):
+                item._task.cancel()
+            else:
+                self._shared.cancel([item])
+
+    async def wait(
+        self, traces: Iterable[Trace], until: int | Condition | None = None
+    ) -> list[Trace]:
+        """Wait until each trace has stopped, or else reached a length or met a condition."""
+        traces = list(traces)
+        await self._clock.earliest([All([self._milestone(trace, until) for trace in traces])])
+        return traces
+
+    async def first(
+        self,
+        traces: Iterable[Trace],
+        until: int | Condition | None = None,
+        *,
+        within: int | None = None,
+    ) -> Trace | None:
+        """Like `wait`, for whichever trace is first. None if none is, `within` so many tokens."""
+        ordered = sorted(traces, key=lambda trace: trace.place)
+        events: list[Event] = [self._milestone(trace, until) for trace in ordered]
+        if within is not None:
+            events.append(Alarm(self.now + within))
+        index = await self._clock.earliest(events) if events else 0
+        return ordered[index] if index < len(ordered) else None
+
+    async def as_finished(self, traces: Sequence[Trace]) -> AsyncIterator[Trace]:
+        """Yield each trace as it finishes or halts. The list may grow meanwhile, and traces that
+        are cancelled are passed over."""
+        pending: dict[Trace, None] = {}
+        taken = 0
+        while True:
+            pending.update(dict.fromkeys(traces[taken:]))
+            taken = len(traces)
+            trace = await self.first(trace for trace in pending if not trace._cancelled)
+            if trace is None:
+                return
+            del pending[trace]
+            yield trace
+
+    async def probe(self, traces: Iterable[Trace]) -> list[str | None]:
+        """Each trace's answer so far, from a short side request that leaves it undisturbed.
+
+        A finished trace gives its own answer, and a repeated probe is free.
+        """
+        askers = [trace if trace.finished else self._probe_of(trace) for trace in traces]
+        await self._clock.earliest([All([Milestone(asker) for asker in askers])])
+        return [asker.answer for asker in askers]
+
+    async def same(self, first: str | None, second: str | None) -> bool:
+        """Whether two answers are equivalent. None is equivalent to nothing."""
+        return await self._shared.account.same(first, second)
+
+    def tally(self) -> Tally:
+        return Tally(self._shared.account.same)
+
+    async def choose(self, traces: Iterable[Trace], stop_reason: str = "finished") -> Choice:
+        """Wait for the traces, and let the run's aggregator pick among them."""
+        candidates = sorted(await self.wait(traces), key=lambda trace: trace.place)
+        choice = await self._shared.account.run.aggregator.choose(self, candidates)
+        return replace(choice, stop_reason=stop_reason)
+
+    async def compute(self, helper: Helper[Item, T], items: Sequence[Item]) -> list[T]:
+        """A helper model's value for each item: batched across problems, cached and billed."""
+        known = self._shared.computed.setdefault(helper, {})
+        if new := [item for item in dict.fromkeys(items) if item not in known]:
+            answers = await self._shared.helpers.compute(helper, new)
+            for item, (value, tokens) in zip(new, answers, strict=True):
+                known[item] = value
+                self._shared.account.usage.verifier_tokens += tokens
+        return [known[item] for item in items]
+
+    def branch(self, work: Callable[..., Awaitable[T]], *args: Any) -> Branch[T]:
+        """Run `work(ctx, *args)`, such as another strategy's `solve`, on a clock of its own and on
+        this problem's bill. The traces it leaves running are cancelled."""
+        child = Context(self._shared, self._new_place(), self.now)
+
+        async def run() -> T:
+            try:
+                return await work(child, *args)
+            finally:
+                own = (trace for trace in self._shared.traces if trace._clock is child._clock)
+                child.cancel(trace for trace in own if trace.status == "running")
+
+        self._shared.branches.append(Branch(run(), child._clock))
+        return self._shared.branches[-1]
+
+    async def join(self, branches: Sequence[Branch[T]]) -> list[T]:
+        """Wait for all the branches, and return their results in the order given."""
+        self._follow(branches)
+        await self._clock.earliest([All(branches)])
+        return [branch._result() for branch in branches]
+
+    async def as_joined(self, branches: Sequence[Branch[T]]) -> AsyncIterator[T]:
+        """Yield the branches' results, those that took the fewest sequential tokens first."""
+        self._follow(pending := list(branches))
+        while pending:
+            yield pending.pop(await self._clock.earliest(pending))._result()
+
+    def _new_place(self) -> Place:
+        self._children += 1
+        return (*self._place, self._children - 1)
+
+    def _begin(self, tape: Tape, place: Place, limit: int | None, halt: Condition | None) -> Trace:
+        trace = Trace(tape, place, self._clock)
+        trace._play(self._clock, limit, halt)
+        self._shared.traces.append(trace)
+        self._shared.account.usage.traces_started += 1
+        return trace
+
+    def _probe_of(self, trace: Trace) -> Trace:
+        length = trace.length
+        probe = self._shared.probes.get((trace, length))
+        if probe is None or (probe._clock is not self._clock and not probe.finished):
+            place = (*trace.place, _PROBE, length)
+            probe = Trace(trace._tape.probe(place, length), place, self._clock)
+            probe._play(self._clock, None, None)
+            self._shared.probes[trace, length] = probe
+        return probe
+
+    def _milestone(self, trace: Trace, until: int | Condition | None) -> Milestone:
+        if trace._clock is not self._clock and trace.status == "running":
+            raise UsageError("a running trace can be awaited only by the branch that started it")
+        return Milestone(trace, until)
+
+    def _follow(self, branches: Iterable[Branch[Any]]) -> None:
+        for branch in branches:
+            branch._clock.followers.add(self._clock)

@@ -1,0 +1,184 @@
+"""One trace on a live engine: each stretch of decoding is a request, resubmitted as token ids."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from ptts.core.clock import Clock
+from ptts.core.driver import Stops
+from ptts.core.engine import Cue, Output, Request
+from ptts.core.sampling import Sampling, derive_seed
+from ptts.core.scheduler import Holder
+from ptts.core.source import Place
+from ptts.core.tokens import DECODE_CONTEXT, Tokens
+from ptts.core.watch import Condition, Watch, new_watch
+
+if TYPE_CHECKING:
+    from ptts.core.live import LiveSource
+
+# A trace that has outgrown the typical length is expected to grow by this factor.
+_HEADROOM = 1.25
+
+
+@dataclass(frozen=True, eq=False)
+class Prompt:
+    ids: list[int]
+    opened: str
+    """The start of the reply, such as `<think>`, where the template has written it."""
+    parent: None = None
+
+    def kv_tokens(self) -> int:
+        return len(self.ids)
+
+
+class LiveTape:
+    """At once a `Tape` for its trace, a `Run` for the scheduler and an `Event` for the clock."""
+
+    def __init__(
+        self,
+        source: "LiveSource",
+        place: Place,
+        prompt: Prompt,
+        sampling: Sampling,
+        tokens: Tokens,
+        *,
+        parent: Holder,
+    ) -> None:
+        self.tokens = tokens
+        self.length = len(tokens.ids)
+        self.finish: Literal["end", "cutoff", "halt"] | None = "halt"
+        self.inserted: list[range] = []
+        self.prompt_ids = prompt.ids
+        self.parent = parent
+        self._source = source
+        self._usage = source.account.usage
+        self._place = place
+        self._prompt = prompt
+        self._sampling = sampling
+        self._inherited = self.length
+        self._cue: Cue | None = None
+        self._plays = 0
+        self._cut = False
+        self._answer: tuple[str | None] | None = None
+
+    def play(self, clock: Clock, limit: int | None, halt: Condition | None) -> None:
+        ceiling = self._sampling.max_tokens
+        if self.length >= ceiling:
+            self.finish = "cutoff"
+            return
+        self._watches: dict[Literal["end", "halt"], Watch] = {}
+        if ending := self._cue.done if self._cue else self._sampling.stop:
+            self._watches["end"] = new_watch(ending)
+        if halt is not None:
+            self._watches["halt"] = new_watch(halt)
+        self._target = ceiling if limit is None else min(self.length + limit, ceiling)
+        self._clock, self._offset = clock, clock.now - self.length
+        self._plays += 1
+        self.finish = None
+        clock.running.add(self)
+        self._source.submit(self, urgent=self._cue is not None)
+
+    def cut(self, length: int) -> None:
+        if self._cut:
+            return
+        if self.finish is None:
+            self._clock.running.discard(self)
+            self._clock.stir()
+        self._cut, self.length, self.finish = True, length, "halt"
+        self._source.withdraw(self)
+
+    def fork(self, place: Place, length: int, suffix: str | Sequence[int]) -> "LiveTape":
+        tokens = self.tokens.head(length)
+        child = LiveTape(self._source, place, self._prompt, self._sampling, tokens, parent=self)
+        child.inserted = list(self.inserted)
+        if suffix:
+            tokens.insert(self._source.format.encode(suffix) if isinstance(suffix, str) else suffix)
+            child.length = len(tokens.ids)
+            child.inserted.append(range(length, child.length))
+        return child
+
+    def probe(self, place: Place, length: int) -> "LiveTape":
+        cue = self._source.format.cue(self.text(length))
+        tokens = Tokens(self.tokens.decode, None)
+        tokens.insert(self.tokens.ids[:length] + self._source.format.encode(cue.text))
+        room = self._source.model.engine.capacity.context_length - len(self.prompt_ids)
+        greedy = Sampling(temperature=0, max_tokens=min(len(tokens.ids) + cue.max_tokens, room))
+        probe = LiveTape(self._source, place, self._prompt, greedy, tokens, parent=self)
+        probe._cue = cue
+        return probe
+
+    def text(self, length: int) -> str:
+        text = self.tokens.decode(self.tokens.ids[:length])
+        if self.finish == "end" and length == self.length:
+            starts = [at for stop in self._sampling.stop if (at := text.rfind(stop)) >= 0]
+            text = text[: min(starts, default=None)]
+        return self._prompt.opened + text
+
+    def answer(self) -> str | None:
+        if self._answer is None:
+            if self._cue:
+                said = self.tokens.decode(self.tokens.ids[self._inherited :])
+                text = self._cue.text + said
+            else:
+                text = self.text(self.length)
+            grader = self._source.account.grader
+            self._answer = (grader.extract(text, truncated=self.finish == "cutoff"),)
+        return self._answer[0]
+
+    def due(self) -> int | None:
+        return None if self.finish is None else self._offset + self.length
+
+    def frontier(self) -> float:
+        return self._offset + self.length
+
+    def kv_tokens(self) -> int:
+        length: float = self.length
+        if self.finish is None:
+            typical = self._source.model.mean_length or self._sampling.max_tokens / 2
+            length = min(self._target, max(typical, length * _HEADROOM))
+        return max(int(length) - self._inherited, 0)
+
+    def request(self, id_: int) -> tuple[Request, Stops | None]:
+        account = self._source.account
+        request = Request(
+            id_,
+            self.prompt_ids + self.tokens.ids,
+            self._sampling,
+            max_tokens=self._target - self.length,
+            seed=derive_seed(account.seed, self._place, self._plays),
+            logprobs=self.tokens.k,
+            origin=(account.position, *self._place),
+        )
+        if not self._watches:
+            return request, None
+        lead_in = Tokens(self.tokens.decode, self.tokens.k)
+        lead_in.insert(request.prompt[-DECODE_CONTEXT:])
+        return request, Stops(self._watches, lead_in)
+
+    def receive(self, output: Output) -> None:
+        self._usage.generated_tokens += len(output.tokens)
+        self._usage.prefill_tokens += output.prefilled
+        if output.finish or output.error:
+            self._source.landed(self)
+        if self._cut:
+            return
+        if output.error:
+            self._clock.fail(output.error)
+            return
+        self.tokens.extend(output.tokens, output.statistics)
+        self.length += len(output.tokens) - output.surplus
+        if output.finish:
+            self._stop(output)
+        self._clock.stir()
+
+    def _stop(self, output: Output) -> None:
+        self._clock.running.remove(self)
+        if output.surplus:
+            self.tokens = self.tokens.head(self.length)
+        if output.finish != "end" and self.length < self._sampling.max_tokens:
+            self.finish = "halt"
+            self._source.tenant.halted.add(self)
+            return
+        self.finish = "end" if output.finish == "end" else "cutoff"
+        if self._cue is None:
+            self._source.model.observe(self.length)

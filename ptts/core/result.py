@@ -1,0 +1,43 @@
+"""What comes back for a problem: the answer and the bill."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+RESULT_FORMAT = 1
+
+
+@dataclass(slots=True)
+class Usage:
+    """All that a problem cost, whether or not it ended up in the answer."""
+
+    generated_tokens: int = 0
+    """Every token decoded: probes, cancelled traces and overshoot included."""
+    sequential_tokens: int = 0
+    """The longest chain of decoding that had to happen in order."""
+    prefill_tokens: int = 0
+    """Prompt tokens that were not found in the cache."""
+    verifier_tokens: int = 0
+    """Tokens read by judges and reward models."""
+    traces_started: int = 0
+    traces_cancelled: int = 0
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """The outcome of one problem. Its attributes mirror a line of a results file."""
+
+    format: int = RESULT_FORMAT
+    id: str
+    answer: str | None = None
+    text: str = ""
+    correct: bool | None = None
+    confidence: float = 0.0
+    stop_reason: str
+    error: str | None = None
+    usage: Usage = field(default_factory=Usage)
+    notes: tuple[str, ...] = ()
+    """What deserves a mention but is no failure, such as a token limit that had to be lowered."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"notes": list(self.notes)}

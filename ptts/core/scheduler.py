@@ -1,0 +1,166 @@
+"""Admission: keep the engine full, and no fuller.
+
+Requests wait here until their expected share of the KV cache is free. Older problems go first,
+and their halted prefixes count as taken. A request may push out the halted prefixes of its own
+and of younger problems, since prefilling again is cheaper than an idle engine. A new problem
+opens only when nothing waits. If an estimate proves too low, the engine preempts.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Iterable
+from itertools import count
+from typing import Protocol
+
+from ptts.core.driver import Driver, Stops
+from ptts.core.engine import Engine, Output, Request
+
+# The rest is lost to partly filled blocks, and kept for probes.
+_USABLE_CACHE = 0.9
+
+
+class Holder(Protocol):
+    """Something that keeps tokens in the cache, after those that it shares with its parent."""
+
+    @property
+    def parent(self) -> "Holder | None": ...
+
+    def kv_tokens(self) -> int: ...
+
+
+class Run(Holder, Protocol):
+    def request(self, id_: int) -> tuple[Request, Stops | None]: ...
+
+    def receive(self, output: Output) -> None: ...
+
+
+class Tenant:
+    """One open problem's claims on the engine."""
+
+    def __init__(self) -> None:
+        self.waiting: dict[Run, None] = {}
+        self.halted: set[Holder] = set()
+
+
+class _Footprint:
+    """The cache that some holders take, with shared prefixes counted once."""
+
+    def __init__(self) -> None:
+        self.tokens = 0
+        self._counted: set[Holder] = set()
+
+    def add(self, holders: Iterable[Holder]) -> None:
+        for first in holders:
+            holder: Holder | None = first
+            while holder is not None and holder not in self._counted:
+                self._counted.add(holder)
+                self.tokens += holder.kv_tokens()
+                holder = holder.parent
+
+
+class Scheduler:
+    """Lives on the runtime's event loop, and is the only one to give the driver requests."""
+
+    def __init__(self, load: Callable[[], Engine], loop: asyncio.AbstractEventLoop) -> None:
+        self._loop = loop
+        self.driver = Driver(load, self._post)
+        self.generated_tokens = 0
+        self._capacity = self.driver.engine.capacity
+        self._ids = count()
+        self._tenants: dict[Tenant, None] = {}
+        self._running: dict[int, Run] = {}
+        self._request_ids: dict[Run, int] = {}
+        self._urgent: list[tuple[Request, Stops | None]] = []
+        self._aborts: list[int] = []
+        self._door: deque[asyncio.Future[None]] = deque()
+        self._planned = False
+
+    async def enter(self) -> Tenant:
+        """Wait until there is room for one more problem."""
+        turn = self._loop.create_future()
+        self._door.append(turn)
+        self._plan_soon()
+        try:
+            await turn
+        finally:
+            self._door.remove(turn)
+            self._plan_soon()
+        tenant = Tenant()
+        self._tenants[tenant] = None
+        return tenant
+
+    def leave(self, tenant: Tenant) -> None:
+        del self._tenants[tenant]
+        self._plan_soon()
+
+    def submit(self, tenant: Tenant, run: Run, *, urgent: bool) -> None:
+        """Urgent runs are short and hold up a decision, so they skip the queue."""
+        if urgent:
+            self._urgent.append(self._start(run))
+        else:
+            tenant.waiting[run] = None
+        self._plan_soon()
+
+    def withdraw(self, tenant: Tenant, run: Run) -> None:
+        """The run still gets its last output, with any tokens decoded in the meantime."""
+        if run in tenant.waiting:
+            del tenant.waiting[run]
+            run.receive(Output(-1, finish="abort"))
+        else:
+            self._aborts.append(self._request_ids[run])
+        self._plan_soon()
+
+    def _start(self, run: Run) -> tuple[Request, Stops | None]:
+        id_ = self._request_ids[run] = next(self._ids)
+        self._running[id_] = run
+        return run.request(id_)
+
+    def _post(self, outputs: list[Output]) -> None:
+        self._loop.call_soon_threadsafe(self._receive, outputs)
+
+    def _receive(self, outputs: list[Output]) -> None:
+        for output in outputs:
+            run = self._running.get(output.id)
+            if run is None:
+                continue
+            self.generated_tokens += len(output.tokens)
+            if output.finish or output.error:
+                del self._running[output.id], self._request_ids[run]
+                self._plan_soon()
+            run.receive(output)
+
+    def _plan_soon(self) -> None:
+        if not self._planned:
+            self._planned = True
+            self._loop.call_soon(self._plan)
+
+    def _plan(self) -> None:
+        self._planned = False
+        requests, self._urgent = self._urgent, []
+        if self._door or any(tenant.waiting for tenant in self._tenants):
+            has_room = self._admit(requests)
+            if has_room and self._door and not self._door[0].done():
+                self._door[0].set_result(None)
+        if requests:
+            self.driver.submit(requests)
+        if self._aborts:
+            aborts, self._aborts = self._aborts, []
+            self.driver.abort(aborts)
+
+    def _admit(self, requests: list[tuple[Request, Stops | None]]) -> bool:
+        """Add the requests that fit, and say whether there is room for another problem."""
+        budget = self._capacity.kv_tokens * _USABLE_CACHE
+        slots = self._capacity.max_requests
+        footprint = _Footprint()
+        footprint.add(self._running.values())
+        for tenant in self._tenants:
+            for run in list(tenant.waiting):
+                footprint.add([run])
+                if self._running and (footprint.tokens > budget or len(self._running) >= slots):
+                    return False
+                del tenant.waiting[run]
+                requests.append(self._start(run))
+            footprint.add(tenant.halted)
+        # Twice the slots, as a problem that is being scored has no request running.
+        few_open = len(self._tenants) < 2 * slots
+        return few_open and footprint.tokens < budget and len(self._running) < slots

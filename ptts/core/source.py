@@ -1,0 +1,74 @@
+"""Where traces come from: a live model or a recording. The same strategy code runs on both."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+from ptts.core.clock import Clock
+from ptts.core.problem import Question
+from ptts.core.tokens import Tokens
+from ptts.core.watch import Condition
+
+Place = tuple[int, ...]
+"""A trace's place in its problem's tree. Places give the order of samples, and their seeds."""
+
+
+class Tape(Protocol):
+    """All that has been decoded for one trace, which may be more than its strategy has seen."""
+
+    @property
+    def length(self) -> int: ...
+
+    @property
+    def finish(self) -> Literal["end", "cutoff", "halt"] | None:
+        """Why it stopped; None while it plays."""
+
+    @property
+    def tokens(self) -> Tokens: ...
+
+    @property
+    def prompt_ids(self) -> Sequence[int]: ...
+
+    @property
+    def inserted(self) -> Sequence[range]:
+        """The positions of tokens that were given and not sampled."""
+
+    def play(self, clock: Clock, limit: int | None, halt: Condition | None) -> None: ...
+
+    def cut(self, length: int) -> None:
+        """Stop for good at this length, and give up the cache."""
+
+    def fork(self, place: Place, length: int, suffix: str | Sequence[int]) -> "Tape": ...
+
+    def probe(self, place: Place, length: int) -> "Tape":
+        """A tape that, once played, answers as this one would have at `length`."""
+
+    def text(self, length: int) -> str: ...
+
+    def answer(self) -> str | None:
+        """The answer of a tape that has finished."""
+
+
+@dataclass(frozen=True)
+class Opening:
+    """How a strategy wants some traces to begin."""
+
+    question: Question | None
+    """None for the problem itself, with the answer instruction."""
+    prefix: str
+    sampling: Mapping[str, Any]
+
+
+class Source(Protocol):
+    """One problem's supply of tapes. It writes what they cost to that problem's bill."""
+
+    @property
+    def max_tokens(self) -> int: ...
+
+    @property
+    def instruction(self) -> str: ...
+
+    def open(self, places: Sequence[Place], opening: Opening) -> list[Tape]: ...
+
+    async def close(self) -> None:
+        """Return once no request is left and the bill is complete."""

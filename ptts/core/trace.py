@@ -1,0 +1,122 @@
+"""A trace as its strategy sees it: only as far as the strategy's clock has come."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from ptts.core.clock import Clock
+from ptts.core.errors import UsageError
+from ptts.core.source import Place, Tape
+from ptts.core.tokens import Token, no_logprobs
+from ptts.core.watch import Condition, Watch, first_hit, new_watch
+
+
+class Trace:
+    """One line of reasoning. A strategy reads it here, and steers it through its `Context`."""
+
+    def __init__(self, tape: Tape, place: Place, clock: Clock) -> None:
+        self.place = place
+        """Its place in the problem's tree. Traces sort by it, whichever finishes first."""
+        self._tape = tape
+        self._clock = clock
+        self._offset = 0
+        """The time at which it would have had no tokens, had it never paused."""
+        self._cancelled = False
+        self._forks = 0
+
+    def __repr__(self) -> str:
+        return f"<Trace {'.'.join(map(str, self.place))}: {self.status}, {self.length} tokens>"
+
+    @property
+    def length(self) -> int:
+        """Its tokens, with those inherited from a parent or given as a prefix."""
+        return min(self._tape.length, self._clock.now - self._offset)
+
+    @property
+    def status(self) -> Literal["running", "halted", "finished", "cancelled"]:
+        if self._cancelled:
+            return "cancelled"
+        if self._tape.finish is None or self.length < self._tape.length:
+            return "running"
+        return "halted" if self._tape.finish == "halt" else "finished"
+
+    @property
+    def finished(self) -> bool:
+        return self.status == "finished"
+
+    @property
+    def truncated(self) -> bool:
+        """Whether it finished by running out of tokens."""
+        return self.finished and self._tape.finish == "cutoff"
+
+    @property
+    def text(self) -> str:
+        return self._tape.text(self.length)
+
+    @property
+    def answer(self) -> str | None:
+        """The canonical answer; None until it has finished, or if none can be read."""
+        return self._tape.answer() if self.finished else None
+
+    @property
+    def prompt_ids(self) -> list[int]:
+        return list(self._tape.prompt_ids)
+
+    @property
+    def ids(self) -> list[int]:
+        return self._tape.tokens.ids[: self.length]
+
+    @property
+    def mask(self) -> list[int]:
+        """1 for each token that was sampled, 0 for each that was given."""
+        mask = [1] * self.length
+        for span in self._tape.inserted:
+            mask[span.start : span.stop] = [0] * len(span)
+        return mask
+
+    @property
+    def logprobs(self) -> list[float]:
+        if self._tape.tokens.k is None:
+            raise no_logprobs()
+        return self._tape.tokens.logprobs[: self.length].tolist()
+
+    def tokens(self, start: int = 0) -> Sequence[Token]:
+        """Its tokens from `start` on, which may count from the end."""
+        return [Token(self._tape.tokens, at) for at in range(self.length)[start:]]
+
+    def _play(self, clock: Clock, limit: int | None, halt: Condition | None) -> None:
+        if limit is not None and limit < 1:
+            raise UsageError(f"a trace's limit must be at least 1 token, not {limit}")
+        self._clock, self._offset = clock, clock.now - self._tape.length
+        self._tape.play(clock, limit, halt)
+
+    def _cancel(self) -> None:
+        self._tape.cut(self.length)
+        self._cancelled = True
+
+
+class Milestone:
+    """The event of a trace stopping or, before that, meeting a condition."""
+
+    __slots__ = ("_length", "_scanned", "_trace", "_watch")
+
+    def __init__(self, trace: Trace, until: int | Condition | None = None) -> None:
+        self._trace = trace
+        self._length: int | None = None
+        self._watch: Watch | None = None
+        if isinstance(until, int):
+            self._length = until
+        elif until is not None:
+            self._watch, self._scanned = new_watch(until), trace.length
+
+    def due(self) -> int | None:
+        tape = self._trace._tape
+        length = tape.length
+        if self._watch is not None and self._length is None:
+            self._length = first_hit(self._watch, tape.tokens, self._scanned, length)
+            self._scanned = length
+        if self._length is not None and self._length <= length:
+            return self._trace._offset + self._length
+        return None if tape.finish is None else self._trace._offset + length
+
+    def frontier(self) -> float:
+        return self._trace._offset + self._trace._tape.length

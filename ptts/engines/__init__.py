@@ -1,0 +1,109 @@
+"""The engines, and the choice between them. Nothing heavy is imported until one is loaded."""
+
+import logging
+from dataclasses import replace
+from importlib.util import find_spec
+
+from ptts.core.engine import Engine
+from ptts.core.errors import ModelError, UsageError, unknown
+from ptts.core.plugins import Needs
+from ptts.engines.loading import ModelSpec, explained
+
+log = logging.getLogger("ptts")
+
+GPU_MODEL = "Qwen/Qwen3-4B"
+DEMO_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+_TOKEN_LEVEL = frozenset({"text", "forks", "probes", "logprobs"})
+FEATURES = {"vllm": _TOKEN_LEVEL, "transformers": _TOKEN_LEVEL}
+
+
+def check_engine(name: str, needs: Needs, owner: str) -> None:
+    """Refuse, before anything is loaded, an engine that is unknown or cannot serve."""
+    if name != "auto" and name not in FEATURES:
+        raise unknown("engine", name, ["auto", *FEATURES])
+    check_features(name, FEATURES.get(name, _TOKEN_LEVEL), needs, owner)
+
+
+def check_features(name: str, features: frozenset[str], needs: Needs, owner: str) -> None:
+    wanted = {*needs.features, *(["logprobs"] if needs.logprobs is not None else [])}
+    if missing := sorted(wanted - features):
+        serving = [engine for engine, offered in FEATURES.items() if wanted <= offered]
+        raise UsageError(
+            f"{owner} needs {' and '.join(missing)}, which the {name} engine lacks. "
+            + (f"Use the engine {' or '.join(serving)}." if serving else "No engine serves it.")
+        )
+
+
+def load_engine(name: str, spec: ModelSpec) -> Engine:
+    check_engine(name, Needs(), "")
+    if not isinstance(spec.model, str | None):
+        return _adopt(name, spec)
+    if name == "auto":
+        name = _choose()
+    _require(name)
+    if name == "vllm":
+        from ptts.engines import vllm_setup
+
+        spec = _with_default_model(spec, vllm_setup.device() != "cpu")
+        with explained(f"cannot load {spec.model} on vLLM", vllm_setup.MEMORY_ADVICE):
+            return vllm_setup.start(spec)
+    from ptts.engines import devices, transformers_engine
+
+    spec = _with_default_model(spec, devices.best_device() == "cuda")
+    with explained(f"cannot load {spec.model} on transformers"):
+        return transformers_engine.TransformersEngine(spec)
+
+
+def _adopt(name: str, spec: ModelSpec) -> Engine:
+    if not hasattr(spec.model, "llm_engine"):
+        kind = type(spec.model).__name__
+        raise UsageError(f"model must be an id, a folder or a vllm.LLM, not {kind}")
+    if name == "transformers" or spec.engine_args:
+        raise UsageError("a vllm.LLM is used as it is: it takes no other engine and no engine_args")
+    from ptts.engines import vllm_setup
+
+    return vllm_setup.adopt(spec)
+
+
+def _require(name: str) -> None:
+    packages = ["vllm"] if name == "vllm" else ["torch", "transformers"]
+    if missing := [package for package in packages if find_spec(package) is None]:
+        raise ModelError(
+            f"the {name} engine needs {' and '.join(missing)}: "
+            f'in the ptts folder, run pip install ".[{name}]"'
+        )
+
+
+def _choose() -> str:
+    obstacle = _vllm_obstacle()
+    log.info("Engine: %s", f"transformers, as {obstacle}." if obstacle else "vllm.")
+    return "transformers" if obstacle else "vllm"
+
+
+def _vllm_obstacle() -> str | None:
+    if find_spec("vllm") is None:
+        return "vLLM is not installed"
+    from ptts.engines import devices, vllm_setup
+
+    try:
+        device = vllm_setup.device()
+    except ModelError as error:
+        return str(error)
+    if device == "cpu" and devices.best_device() != "cpu":
+        return "this build of vLLM cannot use the GPU"
+    return None
+
+
+def _with_default_model(spec: ModelSpec, gpu: bool) -> ModelSpec:
+    if spec.model is not None:
+        return spec
+    if gpu:
+        log.info("Model: %s. Choose another with --model.", GPU_MODEL)
+    else:
+        log.warning(
+            "Model: %s, a demonstration model for machines without a CUDA GPU. "
+            "Choose another with --model ID_OR_FOLDER (model= in Python).",
+            DEMO_MODEL,
+        )
+    return replace(spec, model=GPU_MODEL if gpu else DEMO_MODEL)

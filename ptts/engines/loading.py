@@ -1,0 +1,69 @@
+"""What to load, and one clear line when that fails."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ptts.core.errors import ModelError, PttsError, describe
+
+_OUT_OF_MEMORY = re.compile(
+    r"out of memory|(available|free|enough|allocate) (\w+ ){0,2}memory|KV cache is needed"
+    r"|MemoryError",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSpec:
+    model: Any = None
+    """An id, a folder, or a `vllm.LLM`."""
+    engine_args: Mapping[str, Any] = field(default_factory=dict)
+    lora: str | None = None
+    system_prompt: str | None = None
+    template_args: Mapping[str, Any] = field(default_factory=dict)
+    instruction: str | None = None
+
+
+@contextmanager
+def explained(what: str, memory_advice: str = "Choose a smaller model.") -> Iterator[None]:
+    """Turn whatever a library raises into a `ModelError` of one line."""
+    try:
+        yield
+    except PttsError:
+        raise
+    except Exception as error:
+        cause = describe(error)
+        if _OUT_OF_MEMORY.search(cause):
+            raise ModelError(f"{what}: too little memory. {memory_advice} ({cause})") from error
+        raise ModelError(f"{what}: {cause}") from error
+
+
+def read_config(model: str, **hub_args: Any) -> Any:
+    """The model's configuration. It is the first thing fetched, so a wrong name fails here."""
+    from transformers import AutoConfig
+
+    try:
+        return AutoConfig.from_pretrained(model, **hub_args)
+    except (OSError, ValueError) as error:
+        if Path(model).is_dir():
+            if not (Path(model) / "config.json").exists():
+                raise ModelError(f"the folder {model} holds no model: no config.json") from error
+        elif isinstance(error, OSError) or "repo id" in str(error).lower():
+            raise ModelError(
+                f"unknown model {model!r}: it is no folder, and the Hugging Face Hub did not serve "
+                "it. Check the name, the connection and, for a gated model, HF_TOKEN."
+            ) from error
+        raise
+
+
+def find_adapter(lora: str) -> tuple[str, int]:
+    """The folder and the rank of a LoRA adapter, fetched first if it is on the Hub."""
+    from huggingface_hub import snapshot_download
+
+    with explained(f"cannot read the LoRA adapter {lora}"):
+        folder = lora if Path(lora).is_dir() else str(snapshot_download(lora))
+        return folder, json.loads((Path(folder) / "adapter_config.json").read_text())["r"]

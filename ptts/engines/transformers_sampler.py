@@ -1,0 +1,58 @@
+"""Draws one token for each row of a batch, each with its own settings and its own seed."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import MinPLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
+
+from ptts.core.sampling import Sampling
+from ptts.core.tokens import Statistics
+
+
+def sample(
+    logits: Tensor,
+    settings: Sequence[Sampling],
+    histories: Sequence[Sequence[int]],
+    draws: Sequence[float],
+) -> list[int]:
+    """`draws` are uniform numbers, so that no row's randomness depends on its neighbours."""
+    groups: dict[Sampling, list[int]] = defaultdict(list)
+    for row, sampling in enumerate(settings):
+        groups[sampling].append(row)
+    tokens = torch.empty(len(settings), dtype=torch.long, device=logits.device)
+    for sampling, rows in groups.items():
+        scores = logits[rows]
+        if (penalty := sampling.repetition_penalty) != 1:
+            for score, row in zip(scores, rows, strict=True):
+                seen = list(set(histories[row]))
+                score[seen] *= torch.where(score[seen] > 0, 1 / penalty, penalty)
+        tokens[rows] = _draw(scores, sampling, scores.new_tensor([draws[row] for row in rows]))
+    return tokens.tolist()
+
+
+def statistics(logits: Tensor, token: int, k: int) -> Statistics:
+    logprobs = logits.log_softmax(-1)
+    top = logprobs.topk(k)
+    return Statistics([logprobs[token].item()], top.indices.tolist(), top.values.tolist())
+
+
+def _draw(scores: Tensor, sampling: Sampling, draws: Tensor) -> Tensor:
+    if sampling.temperature < 1e-5:
+        return scores.argmax(-1)
+    scores /= sampling.temperature
+    warpers: list[Any] = []
+    if sampling.min_p > 0:
+        warpers.append(MinPLogitsWarper(sampling.min_p))
+    if sampling.top_k > 0:
+        warpers.append(TopKLogitsWarper(sampling.top_k))
+    if sampling.top_p < 1:
+        warpers.append(TopPLogitsWarper(sampling.top_p))
+    for warper in warpers:
+        scores = warper(None, scores)
+    cumulative = scores.softmax(-1).cumsum_(-1)
+    # A draw in (0, 1] never lands on a token of no probability.
+    targets = (1 - draws[:, None]).clamp_(min=1e-12) * cumulative[:, -1:]
+    return torch.searchsorted(cumulative, targets).squeeze(-1)

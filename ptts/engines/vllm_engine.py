@@ -1,0 +1,143 @@
+"""vLLM's offline engine, stepped by us."""
+
+from collections.abc import Callable, Sequence
+from itertools import count
+from typing import Any
+from zlib import crc32
+
+from ptts.core.engine import Capacity, Output, Request
+from ptts.core.errors import ModelError
+from ptts.core.tokens import Statistics
+from ptts.engines import FEATURES
+from ptts.engines.chat import ChatFormat
+
+_instances = count()
+
+
+class VllmEngine:
+    name = "vllm"
+    features = FEATURES["vllm"]
+
+    def __init__(
+        self,
+        llm: Any,
+        chat: ChatFormat,
+        adapter: str | None,
+        on_close: Callable[[], None] = lambda: None,
+    ) -> None:
+        from vllm.lora.request import LoRARequest
+        from vllm.sampling_params import RequestOutputKind, SamplingParams
+
+        self.llm = llm
+        self.format = chat
+        self.capacity = _capacity(llm.llm_engine.vllm_config)
+        self._params = SamplingParams
+        self._deltas = RequestOutputKind.DELTA
+        self._lora = None
+        if adapter:
+            self._lora = LoRARequest(adapter, crc32(adapter.encode()) // 2 + 1, adapter)
+        self._on_close = on_close
+        self._prefix = f"ptts-{next(_instances)}-"
+        self._requests: dict[str, Request] = {}
+        self._unbilled: set[str] = set()
+        self._preempted_before = self._preempted()
+        _select_gpu(llm)
+
+    def add(self, request: Request) -> None:
+        if not self._requests and self.llm.llm_engine.has_unfinished_requests():
+            raise ModelError("this vllm.LLM is busy with requests that are not ours")
+        sampling = request.sampling
+        params = self._params(
+            temperature=sampling.temperature,
+            top_p=sampling.top_p,
+            top_k=max(sampling.top_k, 0),
+            min_p=sampling.min_p,
+            repetition_penalty=sampling.repetition_penalty,
+            seed=request.seed,
+            max_tokens=request.max_tokens,
+            stop_token_ids=list(self.format.end_ids),
+            logprobs=request.logprobs,
+            flat_logprobs=request.logprobs is not None,
+            detokenize=False,
+            output_kind=self._deltas,
+            skip_clone=True,
+        )
+        name = f"{self._prefix}{request.id}"
+        prompt = {"prompt_token_ids": request.prompt}
+        self.llm.llm_engine.add_request(name, prompt, params, lora_request=self._lora)
+        self._requests[name] = request
+        self._unbilled.add(name)
+
+    def abort(self, ids: Sequence[int]) -> None:
+        # By our own names: aborting the one that `add_request` returns does nothing.
+        names = [f"{self._prefix}{id_}" for id_ in ids]
+        for name in names:
+            self._requests.pop(name, None)
+            self._unbilled.discard(name)
+        self.llm.llm_engine.abort_request(names)
+
+    def step(self) -> list[Output]:
+        return [self._convert(update) for update in self.llm.llm_engine.step()]
+
+    def preemptions(self) -> int | None:
+        now = self._preempted()
+        return None if now is None else now - (self._preempted_before or 0)
+
+    def close(self) -> None:
+        self.llm = None
+        self._on_close()
+
+    def _convert(self, update: Any) -> Output:
+        name = update.request_id
+        request = self._requests[name]
+        completion = update.outputs[0]
+        output = Output(request.id, completion.token_ids)
+        if name in self._unbilled:
+            self._unbilled.remove(name)
+            output.prefilled = len(request.prompt) - (update.num_cached_tokens or 0)
+        if request.logprobs is not None and output.tokens:
+            output.statistics = _statistics(output.tokens, completion.logprobs, request.logprobs)
+        if reason := completion.finish_reason:
+            del self._requests[name]
+            if reason in ("stop", "length"):
+                output.finish = "end" if reason == "stop" else "limit"
+            else:
+                output.error = ModelError(f"vLLM gave up on a request: {reason}")
+        return output
+
+    def _preempted(self) -> int | None:
+        if not self.llm.llm_engine.log_stats:
+            return None
+        metrics = self.llm.get_metrics()
+        return sum(int(m.value) for m in metrics if m.name == "vllm:num_preemptions")
+
+
+def _capacity(config: Any) -> Capacity:
+    cache, model = config.cache_config, config.model_config
+    return Capacity(
+        context_length=model.max_model_len,
+        kv_tokens=cache.kv_cache_size_tokens or cache.num_gpu_blocks * cache.block_size,
+        max_requests=config.scheduler_config.max_num_seqs,
+        max_logprobs=model.max_logprobs if model.max_logprobs >= 0 else model.get_vocab_size(),
+    )
+
+
+def _statistics(tokens: Sequence[int], rows: Any, k: int) -> Statistics:
+    """Each row holds the sampled token and the k likeliest, which may include it."""
+    logprobs, top_ids, top_logprobs = [], [], []
+    for token, row in zip(tokens, rows, strict=True):
+        logprobs.append(row[token].logprob)
+        for id_, entry in sorted(row.items(), key=lambda item: -item[1].logprob)[:k]:
+            top_ids.append(id_)
+            top_logprobs.append(entry.logprob)
+    return Statistics(logprobs, top_ids, top_logprobs)
+
+
+def _select_gpu(llm: Any) -> None:
+    """CUDA's current device belongs to a thread, and a caller made its `LLM` on another."""
+    executor = getattr(llm.llm_engine, "model_executor", None)
+    device = getattr(getattr(executor, "driver_worker", None), "device", None)
+    if device is not None and device.type == "cuda":
+        import torch
+
+        torch.cuda.set_device(device)

@@ -1,0 +1,183 @@
+"""Starting and stopping vLLM in this process, and leaving the process as it was found."""
+
+import logging
+import os
+import random
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import fields
+from inspect import signature
+from typing import Any
+
+from ptts.core.errors import ModelError, UsageError, describe, unknown
+from ptts.engines.chat import ChatFormat
+from ptts.engines.loading import ModelSpec, find_adapter
+from ptts.engines.vllm_engine import VllmEngine
+
+log = logging.getLogger("ptts")
+
+MEMORY_ADVICE = (
+    "Choose a smaller model, or set the engine argument max_model_len, gpu_memory_utilization, "
+    "kv_cache_memory_bytes or tensor_parallel_size."
+)
+_LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
+_CPU_CACHE_BYTES = 4 * 2**30
+
+
+class _Owned:
+    """Shutting an `LLM` down destroys the process groups of every other, and of a trainer.
+
+    So ours are shut down together, after the last is closed, and never if the groups were there
+    before them.
+    """
+
+    def __init__(self) -> None:
+        self._llms: list[Any] = []
+        self._open = 0
+        self._groups_are_ours = True
+
+    def create(self, model: str, arguments: Mapping[str, Any]) -> Any:
+        import torch
+        from vllm import LLM
+
+        if not self._llms:
+            self._groups_are_ours = not torch.distributed.is_initialized()
+        with _environment(_one_machine(arguments)), _random_state_kept():
+            self._llms.append(LLM(model, **arguments))
+        self._open += 1
+        return self._llms[-1]
+
+    def release(self) -> None:
+        self._open -= 1
+        while self._llms and not self._open and self._groups_are_ours:
+            self._llms.pop().llm_engine.engine_core.shutdown()
+
+
+OWNED = _Owned()
+
+
+def device() -> str:
+    """The kind of device that vLLM will use. It raises if vLLM cannot run here."""
+    try:
+        with _environment({}):
+            from vllm.platforms import current_platform
+    except Exception as error:
+        raise ModelError(f"vLLM cannot be imported ({describe(error)})") from error
+    if not current_platform.device_type:
+        raise ModelError("this build of vLLM finds no device to run on")
+    return str(current_platform.device_type)
+
+
+def start(spec: ModelSpec) -> VllmEngine:
+    given = spec.engine_args
+    hub_args = {key: given[key] for key in ("revision", "trust_remote_code") if key in given}
+    chat = ChatFormat(spec.model, spec, given.get("tokenizer"), **hub_args)
+    # Statistics are how vLLM reports preemptions.
+    arguments: dict[str, Any] = {"enable_prefix_caching": True, "disable_log_stats": False}
+    arguments["use_tqdm_on_load"] = sys.stderr.isatty()
+    adapter = None
+    if spec.lora:
+        adapter, rank = find_adapter(spec.lora)
+        max_rank = next((size for size in _LORA_RANKS if size >= rank), rank)
+        arguments |= {"enable_lora": True, "max_lora_rank": max_rank}
+    llm = OWNED.create(spec.model, arguments | with_device_defaults(given))
+    return VllmEngine(llm, chat, adapter, on_close=OWNED.release)
+
+
+def adopt(spec: ModelSpec) -> VllmEngine:
+    """Drive a `vllm.LLM` that stays its owner's: it is never shut down."""
+    llm = spec.model
+    config = llm.llm_engine.vllm_config
+    parallel = config.parallel_config
+    if parallel.distributed_executor_backend == "external_launcher" and parallel.world_size > 1:
+        raise UsageError(
+            "this vllm.LLM needs all its ranks to make the same calls in the same steps, "
+            "and ptts cancels as results arrive. Give each rank an LLM of its own."
+        )
+    if spec.lora and config.lora_config is None:
+        raise UsageError("a LoRA adapter needs a vllm.LLM that was made with enable_lora=True")
+    if not config.cache_config.enable_prefix_caching:
+        log.warning("This vllm.LLM has no prefix cache: every resume and probe prefills again.")
+    if device() == "cpu" and config.scheduler_config.enable_chunked_prefill:
+        log.warning("vLLM's CPU build can crash on seeds: set enable_chunked_prefill=False.")
+    model = config.model_config
+    hub_args = {"revision": model.revision, "trust_remote_code": model.trust_remote_code}
+    chat = ChatFormat(model.model, spec, model.tokenizer, **hub_args)
+    return VllmEngine(llm, chat, find_adapter(spec.lora)[0] if spec.lora else None)
+
+
+def with_device_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The user's arguments, checked, over what a CPU needs. A GPU keeps vLLM's own defaults."""
+    with _environment({}):
+        from vllm import LLM, EngineArgs
+
+    known = {field.name for field in fields(EngineArgs)} | set(signature(LLM).parameters)
+    for name in given.keys() - known:
+        hint = str(unknown("vLLM engine argument", name, known)).partition(" Choices")[0]
+        raise UsageError(hint)
+    return (_cpu_defaults(given) if device() == "cpu" else {}) | dict(given)
+
+
+def _cpu_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
+    import psutil
+
+    from ptts.engines.devices import cpu_dtype
+
+    defaults: dict[str, Any] = {
+        "dtype": cpu_dtype(),
+        "enforce_eager": True,  # compiling takes longer than most runs on a CPU
+        "enable_chunked_prefill": False,  # a seeded request crashes if its prefill is chunked
+        "block_size": 32,  # the least allowed; forks reuse whole blocks only
+    }
+    if "gpu_memory_utilization" not in given:  # vLLM would take nine tenths of the machine
+        cache = min(_CPU_CACHE_BYTES, psutil.virtual_memory().available // 3)
+        defaults |= {"kv_cache_memory_bytes": cache, "gpu_memory_utilization": 0.2}
+    return defaults
+
+
+def _one_machine(arguments: Mapping[str, Any]) -> dict[str, str]:
+    """Keeps vLLM's dozen listening ports on loopback, unless other machines must reach them."""
+    backends = (
+        arguments.get(key) for key in ("distributed_executor_backend", "data_parallel_backend")
+    )
+    if "ray" in backends or arguments.get("nnodes", 1) > 1:
+        return {}
+    loopback = "lo" if os.uname().sysname == "Linux" else "lo0"
+    return {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": loopback}
+
+
+@contextmanager
+def _environment(extra: Mapping[str, str]) -> Iterator[None]:
+    """Set, for a while, the variables that the user has not."""
+    wanted = {
+        "VLLM_ENABLE_V1_MULTIPROCESSING": "0",  # no main guard, and aborts act at once
+        "VLLM_LOGGING_STREAM": "ext://sys.stderr",
+        "VLLM_LOGGING_LEVEL": "INFO" if log.isEnabledFor(logging.DEBUG) else "CRITICAL",
+        "VLLM_NO_USAGE_STATS": "1",
+        **extra,
+    }
+    added = {key: value for key, value in wanted.items() if key not in os.environ}
+    os.environ.update(added)
+    try:
+        yield
+    finally:
+        for key in added:
+            os.environ.pop(key, None)
+
+
+@contextmanager
+def _random_state_kept() -> Iterator[None]:
+    """In-process, `LLM()` reseeds every global generator."""
+    import numpy as np
+    import torch
+
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    # Reading a GPU's state would start CUDA, after which vLLM cannot fork its workers.
+    gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
+    try:
+        with torch.random.fork_rng(devices=gpus):
+            yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)

@@ -1,0 +1,43 @@
+"""Running totals over results, in constant memory."""
+
+from collections import Counter
+from dataclasses import dataclass, field, fields
+from math import sqrt
+from statistics import NormalDist
+
+from ptts.core.result import Result, Usage
+
+_Z = NormalDist().inv_cdf(0.975)
+
+
+def wilson_interval(right: float, total: int) -> tuple[float, float]:
+    """The 95% interval of a share, which stays honest for 30 problems and near 0 or 1."""
+    centre = (right + _Z**2 / 2) / (total + _Z**2)
+    margin = _Z * sqrt(right * (total - right) / total + _Z**2 / 4) / (total + _Z**2)
+    return max(centre - margin, 0.0), min(centre + margin, 1.0)
+
+
+@dataclass
+class Summary:
+    problems: int = 0
+    graded: int = 0
+    right: int = 0
+    failed: int = 0
+    unanswered: int = 0
+    usage: Usage = field(default_factory=Usage)
+    notes: Counter[str] = field(default_factory=Counter)
+
+    def add(self, result: Result) -> None:
+        self.problems += 1
+        self.graded += result.correct is not None
+        self.right += result.correct is True
+        self.failed += result.error is not None
+        self.unanswered += result.error is None and result.answer is None
+        self.notes.update(result.notes)
+        for name in (spec.name for spec in fields(Usage)):
+            setattr(self.usage, name, getattr(self.usage, name) + getattr(result.usage, name))
+
+    @property
+    def accuracy(self) -> float | None:
+        """Over the problems that have a reference. One that failed counts as wrong."""
+        return self.right / self.graded if self.graded else None

@@ -1,0 +1,95 @@
+"""DeepPrune (arXiv 2510.08483). At n = 512 the default counts are the paper's."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean
+
+from ptts.core.context import Context
+from ptts.core.options import option
+from ptts.core.plugins import Choice, Needs, Strategy, needs_of
+from ptts.core.tokens import Token
+from ptts.core.trace import Trace
+from ptts.verifiers.judges import JUDGES
+from ptts.verifiers.judges.base import Judge
+
+_MARKERS = ("wait", "thus", "since", "so", "but", "therefore", "because", "alternatively", "hence")
+
+
+@dataclass(frozen=True)
+class DeepPrune(Strategy):
+    """Halt n traces at a prefix, cluster them with a pair judge, and finish the largest cluster."""
+
+    n: int = option(16, "traces to start", at_least=1)
+    judge: str | Judge = option("probe", "compares two prefixes", plugin=JUDGES)
+    depth: int | None = option(None, "prefix length in tokens; by default the judge's", at_least=1)
+    words: int | None = option(None, "halt at this many reasoning words instead", at_least=1)
+    markers: tuple[str, ...] = option(_MARKERS, "the reasoning words")
+    threshold: float = option(0.5, "a prefix joins a cluster above this", at_least=0, below=1)
+    clusters: int | None = option(None, "the most clusters; n/16, at least 8", at_least=1)
+    representatives: int | None = option(
+        None, "members a prefix is compared with; 10n/512, at least 3", at_least=1
+    )
+    finish: int | None = option(None, "the most traces finished; 20n/512, at least 5", at_least=1)
+    fallback: int | None = option(
+        None, "traces finished if no two prefixes agree; n/8, at least 8", at_least=1
+    )
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(features=("forks", "text") if self.words else ()) | needs_of(self._judge)
+
+    async def solve(self, ctx: Context) -> Choice:
+        if self.words:
+            traces = ctx.start(self.n, limit=self.depth, halt=_NthWord(self.words, self.markers))
+        else:
+            traces = ctx.start(self.n, limit=self.depth or ctx.scaled(self._judge.depth))
+        await ctx.wait(traces)
+        await self._judge.prepare(ctx, traces)
+
+        largest = max(await self._cluster(ctx, traces), key=len)
+        if len(largest) > 1:
+            # Members that ended before the prefix did cost nothing more, so they go first.
+            largest.sort(key=lambda trace: not trace.finished)
+            kept, reason = largest[: self.finish or self._count(20, floor=5)], "largest-cluster"
+        else:
+            size = min(self.fallback or self._count(64, floor=8), self.n)
+            kept, reason = ctx.random.sample(traces, size), "fallback"
+        ctx.cancel(trace for trace in traces if trace not in kept)
+        return await ctx.choose(ctx.resume(kept), reason)
+
+    async def _cluster(self, ctx: Context, traces: Sequence[Trace]) -> list[list[Trace]]:
+        clusters: list[list[Trace]] = []
+        asked = self.representatives or self._count(10, floor=3)
+        for trace in traces:
+            panels = [ctx.random.sample(members, min(asked, len(members))) for members in clusters]
+            others = [member for panel in panels for member in panel]
+            verdicts = iter(await self._judge.compare(ctx, trace, others) if others else ())
+            similarities = [fmean(next(verdicts) for _ in panel) for panel in panels]
+            if (best := max(similarities, default=0)) > self.threshold:
+                clusters[similarities.index(best)].append(trace)
+            elif len(clusters) < (self.clusters or self._count(32, floor=8)):
+                clusters.append([trace])
+        return clusters
+
+    @cached_property
+    def _judge(self) -> Judge:
+        return JUDGES.build(self.judge)
+
+    def _count(self, at_512: int, floor: int) -> int:
+        return max(round(at_512 * self.n / 512), floor)
+
+
+class _NthWord:
+    """Fires once the n-th marker is known to be a whole word: "so" may yet become "solve"."""
+
+    def __init__(self, n: int, markers: Sequence[str]) -> None:
+        self._left = n
+        self._markers = {marker.lower() for marker in markers}
+        self._unfinished = ""
+
+    def __call__(self, token: Token) -> bool:
+        *words, self._unfinished = re.split(r"\W+", self._unfinished + token.text.lower())
+        self._left -= sum(word in self._markers for word in words)
+        return self._left <= 0

@@ -1,0 +1,13 @@
+from dataclasses import dataclass
+
+from ptts.core.context import Context
+from ptts.core.plugins import Choice, Strategy
+
+
+@dataclass(frozen=True)
+class Single(Strategy):
+    """One trace: what the model does without test-time scaling."""
+
+    async def solve(self, ctx: Context) -> Choice:
+        [trace] = await ctx.wait(ctx.start())
+        return Choice.of(trace)

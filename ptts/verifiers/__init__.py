@@ -1,0 +1,1 @@
+"""What is it worth? Reading and comparing answers, and judging unfinished traces."""

@@ -1,0 +1,37 @@
+"""Sentence embeddings, as a helper model."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ptts.core.errors import ModelError
+from ptts.engines.loading import explained
+
+DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+@dataclass(frozen=True)
+class Embedder:
+    """Gives each text a vector of length 1, so that a dot product is a cosine."""
+
+    model: str = DEFAULT_EMBEDDER
+    device: str | None = None
+
+    def load(self) -> Callable[[Sequence[str]], list[tuple[Any, int]]]:
+        try:
+            from sentence_transformers import SentenceTransformer
+        except ImportError as error:
+            raise ModelError(
+                "embeddings need sentence-transformers: "
+                'in the ptts folder, run pip install ".[embeddings]"'
+            ) from error
+        with explained(f"cannot load the embedding model {self.model}"):
+            model = SentenceTransformer(self.model, device=self.device)
+
+        def embed(texts: Sequence[str]) -> list[tuple[Any, int]]:
+            batch = list(texts)
+            vectors = model.encode(batch, normalize_embeddings=True, show_progress_bar=False)
+            read = model.tokenizer(batch, truncation=True, max_length=model.max_seq_length)
+            return list(zip(vectors, map(len, read["input_ids"]), strict=True))
+
+        return embed
