@@ -1,0 +1,53 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import ptts
+from ptts.engines import DEMO_MODEL
+
+os.environ.update(
+    DO_NOT_TRACK="1",
+    HF_HUB_DISABLE_TELEMETRY="1",
+    VLLM_NO_USAGE_STATS="1",
+    VLLM_HOST_IP="127.0.0.1",
+    GLOO_SOCKET_IFNAME="lo",
+)
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"live", "on_vllm", "on_transformers"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.model)
+
+
+@pytest.fixture(scope="session")
+def on_vllm():
+    """One solver for the whole run, as vLLM is slow to start."""
+    arguments = {"max_model_len": 2048, "kv_cache_memory_bytes": 2**30}
+    with ptts.Solver(DEMO_MODEL, engine="vllm", engine_args=arguments) as solver:
+        yield solver
+
+
+@pytest.fixture(scope="session")
+def on_transformers():
+    with ptts.Solver(DEMO_MODEL, engine="transformers") as solver:
+        yield solver
+
+
+@pytest.fixture(params=["vllm", "transformers"])
+def live(request):
+    """A solver on the real small model, on each engine in turn."""
+    return request.getfixturevalue(f"on_{request.param}")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public data sets, which may not be redistributed with the project."""
+    if not (folder := os.environ.get("PTTS_TEST_DATA")):
+        pytest.skip("PTTS_TEST_DATA does not name the folder of public test data")
+    return Path(folder)

@@ -1,0 +1,89 @@
+import pytest
+
+from ptts.core.problem import Question
+from ptts.core.tokens import Token, Tokens
+from ptts.core.watch import first_hit
+from ptts.engines.chat import BOX_INSTRUCTION, ChatFormat
+from ptts.engines.loading import ModelSpec
+
+TURNS = "{% for m in messages %}[{{ m.role }}] {{ m.content }}\n{% endfor %}[assistant] "
+SWITCHABLE = TURNS + "{% if enable_thinking is false %}<think></think>{% endif %}"
+LARGE = {"hidden_size": 2048, "num_hidden_layers": 28}
+
+
+@pytest.fixture
+def chat(tiny_model):
+    def make(template=TURNS, spec=None, **model):
+        return ChatFormat(tiny_model(template=template, weights=False, **model), spec or ModelSpec())
+
+    return make
+
+
+def rendered(chat, question=Question("Q")):  # noqa: B008
+    ids, opened = chat.prompt(question)
+    return chat.decode(ids), opened
+
+
+def tokens_of(chat, text):
+    tokens = Tokens(chat.decode, None)
+    tokens.insert(chat.encode(text))
+    return tokens
+
+
+def test_the_instruction_follows_the_model_and_can_be_replaced(chat):
+    assert chat().instruction == ""
+    assert chat(**LARGE).instruction == chat(SWITCHABLE).instruction == BOX_INSTRUCTION
+    assert chat(spec=ModelSpec(instruction="Be brief."), **LARGE).instruction == "Be brief."
+
+
+def test_the_recommended_sampling_values_and_end_tokens_are_taken(chat):
+    assert chat().sampling.temperature == 0.7
+    recommended = '{"do_sample": true, "temperature": 0.6, "top_k": 20, "eos_token_id": [7, 8]}'
+    model = chat(generation=recommended)
+    sampling = model.sampling
+    assert (sampling.temperature, sampling.top_k, sampling.top_p) == (0.6, 20, 1)
+    assert model.end_ids == {2, 7, 8}
+
+
+def test_a_system_prompt_and_template_arguments_reach_the_template(chat):
+    spec = ModelSpec(system_prompt="S", template_args={"enable_thinking": False})
+    quiet = chat(SWITCHABLE, spec)
+    assert rendered(quiet) == ("[system] S\n[user] Q\n[assistant] <think></think>", "")
+    assert quiet.sampling.max_tokens < chat(SWITCHABLE).sampling.max_tokens == 32_768
+
+
+def test_a_thought_that_the_template_opens_belongs_to_the_trace(chat):
+    assert rendered(chat(TURNS + "<think>{{ '\\n' }}"))[1] == "<think>\n"
+
+
+def test_a_base_model_gets_a_plain_prompt_and_stops_at_its_next_question(chat):
+    base = chat(None, ModelSpec(system_prompt="Solve these."))
+    assert rendered(base)[0] == "Solve these.\nQuestion: Q\nAnswer:"
+    assert base.sampling.stop == ("\nQuestion:",)
+
+
+def test_a_cue_closes_a_thought_only_if_it_is_open(chat):
+    model = chat(SWITCHABLE)
+    assert model.cue("<think>Hmm").text.startswith("\n</think>")
+    assert "</think>" not in model.cue("<think>Hmm</think>So").text
+
+
+@pytest.mark.parametrize(
+    ("template", "said", "kept"),
+    [
+        (SWITCHABLE, "\\frac{1}{2}} and so on", "\\frac{1}{2}}"),
+        (TURNS, " 2.5 dollars. Next", " 2.5 dollars."),
+        (TURNS, ":\n12\nNext", ":\n12\n"),
+    ],
+)
+def test_a_probe_ends_as_soon_as_its_answer_is_whole(chat, template, said, kept):
+    model = chat(template)
+    tokens = tokens_of(model, said)
+    length = first_hit(model.cue("").done, tokens, 0, len(tokens.ids))
+    assert model.decode(tokens.ids[:length]) == kept
+
+
+def test_the_texts_of_tokens_add_up_even_where_a_character_is_split(chat):
+    text = "naïve 答案 🙂 x"
+    tokens = tokens_of(chat(), text)
+    assert "".join(Token(tokens, at).text for at in range(len(tokens.ids))) == text

@@ -1,0 +1,117 @@
+"""Choosing an engine, each way that loading fails, and what needs a process of its own."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+import torch
+from peft import LoraConfig, get_peft_model
+from transformers import AutoModelForCausalLM
+
+import ptts
+from ptts import engines
+from ptts.engines import DEMO_MODEL, GPU_MODEL, vllm_setup
+from ptts.engines.loading import ModelSpec
+
+SMALL = {"max_model_len": 256, "kv_cache_memory_bytes": 2**26}
+
+
+def without(monkeypatch, package):
+    monkeypatch.setattr(engines, "find_spec", lambda name: None if name == package else name)
+
+
+def test_auto_falls_back_and_says_so(monkeypatch, tiny_model, caplog):
+    without(monkeypatch, "vllm")
+    with caplog.at_level("INFO", "ptts"), ptts.Solver(tiny_model()) as solver:
+        assert solver._model.engine.name == "transformers"
+    assert "Engine: transformers, as vLLM is not installed." in caplog.text
+
+
+def test_the_default_model_suits_the_machine(caplog):
+    assert engines._with_default_model(ModelSpec(), gpu=True).model == GPU_MODEL
+    assert engines._with_default_model(ModelSpec(), gpu=False).model == DEMO_MODEL
+    assert "a demonstration model" in caplog.text
+
+
+def test_a_missing_engine_says_how_to_install_it(monkeypatch):
+    without(monkeypatch, "vllm")
+    with pytest.raises(ptts.PttsError, match=r'pip install "\.\[vllm\]"'):
+        ptts.Solver(engine="vllm")
+
+
+@pytest.mark.parametrize("engine", ["vllm", "transformers"])
+def test_an_unknown_model_gets_one_line(engine, tmp_path):
+    with pytest.raises(ptts.PttsError, match=r"^unknown model '.*absent': [^\n]*$"):
+        ptts.Solver(tmp_path / "absent", engine=engine)
+    with pytest.raises(ptts.PttsError, match="holds no model"):
+        ptts.Solver(tmp_path, engine=engine)
+
+
+def test_a_mistyped_engine_argument_gets_a_suggestion():
+    with pytest.raises(ptts.PttsError, match=r"Did you mean 'tensor_parallel_size'\?$"):
+        vllm_setup.with_device_defaults({"tensor_paralel_size": 2})
+
+
+def test_a_gpu_keeps_vllms_own_defaults(monkeypatch):
+    monkeypatch.setattr(vllm_setup, "device", lambda: "cuda")
+    assert vllm_setup.with_device_defaults({"quantization": "fp8"}) == {"quantization": "fp8"}
+
+
+@pytest.mark.model
+def test_too_little_memory_gets_one_line(tiny_model):
+    with pytest.raises(ptts.PttsError, match=r"^[^\n]*too little memory[^\n]*max_model_len[^\n]*$"):
+        ptts.Solver(tiny_model(), engine="vllm", engine_args={"kv_cache_memory_bytes": 2**16})
+
+
+@pytest.mark.model
+@pytest.mark.parametrize("engine", ["vllm", "transformers"])
+def test_a_lora_adapter_is_applied(tiny_model, tmp_path, engine):
+    folder = tiny_model(initializer_range=0.2)
+    config = LoraConfig(r=4, lora_alpha=64, target_modules=["o_proj"], init_lora_weights=False)
+    adapted = get_peft_model(AutoModelForCausalLM.from_pretrained(folder), config)
+    adapted.save_pretrained(tmp_path / "adapter")
+    arguments = SMALL | {"dtype": "bfloat16"} if engine == "vllm" else {}
+    with ptts.Solver(folder, engine=engine, lora=tmp_path / "adapter", engine_args=arguments) as s:
+        [result] = s.solve(["Q"], "single", temperature=0, max_tokens=1)
+        chat = s._model.engine.format
+    prompt = torch.tensor([chat.prompt(ptts.core.problem.Question("Q"))[0]])
+    with adapted.disable_adapter():
+        plain = chat.decode([adapted(prompt).logits[0, -1].argmax().item()])
+    assert result.text == chat.decode([adapted(prompt).logits[0, -1].argmax().item()]) != plain
+
+
+@pytest.mark.model
+def test_a_callers_own_llm_is_used_and_left_working(on_vllm):
+    from vllm import SamplingParams
+
+    llm = on_vllm._model.engine.llm
+    with ptts.Solver(llm) as solver:
+        assert solver.solve(["What is 2 + 2?"], "single", temperature=0)[0].answer == "4"
+    [output] = llm.generate("Hello", SamplingParams(max_tokens=2, ignore_eos=True), use_tqdm=False)
+    assert len(output.outputs[0].token_ids) == 2
+
+
+SCRIPT = """
+import json, os, random, numpy, torch, ptts
+
+def draws():
+    return [random.random(), numpy.random.rand(), torch.rand(1).item()]
+
+def seed():
+    random.seed(5), numpy.random.seed(5), torch.manual_seed(5)
+
+seed(); expected = draws(); seed()
+ngram = {"method": "ngram", "num_speculative_tokens": 3, "prompt_lookup_max": 3}
+solver = ptts.Solver(engine_args={"speculative_config": ngram, **%r}, max_tokens=24, temperature=0)
+[result] = solver.solve([{"problem": "What is 2 + 2?", "answer": "\\\\sqrt{16}"}], "vote", n=2)
+print(json.dumps([solver._model.engine.name, result.correct, draws() == expected]))
+"""
+
+
+@pytest.mark.model
+def test_a_script_needs_no_main_guard_and_keeps_its_stdout_and_its_random_state(tmp_path):
+    (tmp_path / "script.py").write_text(SCRIPT % SMALL)
+    child = subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True, text=True)
+    assert child.returncode == 0, child.stderr
+    assert json.loads(child.stdout) == ["vllm", True, True]
