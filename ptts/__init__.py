@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from ptts.core.context import Context
     from ptts.core.errors import PttsError
     from ptts.core.options import option
-    from ptts.core.plugins import Choice, Needs, Strategy
+    from ptts.core.plugins import Choice, Needs, Strategy, Verifier
     from ptts.core.result import Result, Usage
     from ptts.core.trace import Trace
     from ptts.solver import Solver
@@ -26,6 +26,7 @@ __all__ = [
     "Strategy",
     "Trace",
     "Usage",
+    "Verifier",
     "option",
 ]
 
@@ -41,6 +42,7 @@ _HOMES = {
     "Strategy": "core.plugins",
     "Trace": "core.trace",
     "Usage": "core.result",
+    "Verifier": "core.plugins",
     "option": "core.options",
 }
 

@@ -1,16 +1,17 @@
 """What a call asks for, resolved and checked without loading any model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ptts.aggregators import AGGREGATORS
 from ptts.core.errors import UsageError
 from ptts.core.options import options_of
-from ptts.core.plugins import Aggregator, Needs, Strategy, needs_of
+from ptts.core.plugins import Aggregator, Needs, Strategy, Verifier, needs_of
 from ptts.core.registry import under
 from ptts.strategies import DEFAULT_STRATEGY, STRATEGIES
 from ptts.verifiers.judges import JUDGES
+from ptts.verifiers.scores import DEFAULT_VERIFIER, VERIFIERS
 
 
 @dataclass(frozen=True)
@@ -18,10 +19,12 @@ class Plan:
     name: str
     strategy: Strategy
     aggregator: Aggregator
+    verifier: Verifier | None = None
+    verifier_name: str | None = None
 
     @property
     def needs(self) -> Needs:
-        return needs_of(self.strategy) | needs_of(self.aggregator)
+        return needs_of(self.strategy) | needs_of(self.aggregator) | needs_of(self.verifier)
 
 
 def make_plan(
@@ -30,10 +33,12 @@ def make_plan(
     n: int | None = None,
     options: Mapping[str, Any] | None = None,
     aggregator: Any = None,
+    verifier: Any = None,
+    engine: str = "auto",
 ) -> Plan:
-    """Options go to the strategy, except those that start with `aggregator.`."""
+    """Options go to the strategy, except those that start with `aggregator.` or `verifier.`."""
     options = dict(options or {})
-    own = {key: value for key, value in options.items() if not key.startswith("aggregator.")}
+    own = {k: v for k, v in options.items() if not k.startswith(("aggregator.", "verifier."))}
     spec = DEFAULT_STRATEGY if strategy is None else strategy
     built = STRATEGIES.build(spec, own)
     if n is not None:
@@ -42,15 +47,27 @@ def make_plan(
         # n is a ceiling, which a strategy of one trace meets without being told.
         if "n" in options_of(built):
             built = STRATEGIES.build(built, {"n": n})
-    name = spec if isinstance(spec, str) else type(built).__name__
     chooser = aggregator or getattr(built, "default_aggregator", "majority")
-    return Plan(name, built, AGGREGATORS.build(chooser, under("aggregator", options)))
+    plan = Plan(_name(spec), built, AGGREGATORS.build(chooser, under("aggregator", options)))
+    if verifier is None and (plan.needs.scores or under("verifier", options)):
+        verifier = "recorded" if engine == "replay" else DEFAULT_VERIFIER
+    if verifier is None:
+        return plan
+    scorer = VERIFIERS.build(verifier, under("verifier", options))
+    # One that nothing calls is checked, but not loaded.
+    return (
+        replace(plan, verifier=scorer, verifier_name=_name(verifier)) if plan.needs.scores else plan
+    )
+
+
+def _name(spec: Any) -> str:
+    return spec if isinstance(spec, str) else getattr(spec, "__name__", type(spec).__name__)
 
 
 def catalogue() -> dict[str, list[dict[str, Any]]]:
     """All that can be plugged in, as `ptts list` shows it."""
     return {
         "strategies": STRATEGIES.describe(),
-        "verifiers": JUDGES.describe(),
+        "verifiers": VERIFIERS.describe() + JUDGES.describe(),
         "aggregators": AGGREGATORS.describe(),
     }

@@ -1,10 +1,10 @@
 """The Python entry point: it joins an engine, a strategy and an aggregator."""
 
 import atexit
+import logging
 import os
-from collections.abc import AsyncGenerator, Generator, Iterable, Mapping
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping
 from contextlib import aclosing
-from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -15,21 +15,20 @@ from ptts.core.engine import Engine
 from ptts.core.errors import UsageError
 from ptts.core.live import LiveModel
 from ptts.core.loop import LoopThread
-from ptts.core.plugins import Aggregator, Strategy
-from ptts.core.problem import Problem
+from ptts.core.plugins import Aggregator, Strategy, Verifier
 from ptts.core.result import Result
-from ptts.core.runtime import Runtime
+from ptts.core.runtime import Job, Model, Outcome, Runtime
 from ptts.core.sampling import Sampling, derive_seed
 from ptts.engines import check_features, load_engine
 from ptts.engines.loading import ModelSpec
+from ptts.engines.replay import ReplayModel
 from ptts.files.problems import as_problems, read_problems
 from ptts.plan import Plan, make_plan
-from ptts.verifiers.maths import MathsGrader
+from ptts.verifiers.graders import AllGraders
 
 Problems = Iterable[str | Mapping[str, Any]] | os.PathLike[str]
 
-# Unless the user sets `max_tokens`, a fifth of the context is left for the prompt.
-_REPLY_SHARE = 0.8
+log = logging.getLogger("ptts")
 
 
 class Solver:
@@ -69,13 +68,12 @@ class Solver:
         self._calls = count()
         self._thread = LoopThread()
         try:
-            load = partial(load_engine, engine, spec) if isinstance(engine, str) else lambda: engine
-            self._model = LiveModel(load, self._thread.loop)
+            self._model = self._load(engine, spec)
         except BaseException:
             self._thread.close()
             raise
-        self._grader = MathsGrader()
-        self._runtime = Runtime(self._model, self._grader)
+        self._graders = AllGraders()
+        self._runtime = Runtime(self._model, self._graders)
         self._closed = False
         atexit.register(self.close)
 
@@ -88,7 +86,7 @@ class Solver:
     @property
     def generated_tokens(self) -> int:
         """All tokens decoded so far, those of unfinished problems included."""
-        return self._model.scheduler.generated_tokens
+        return self._model.generated_tokens
 
     @property
     def preemptions(self) -> int | None:
@@ -104,6 +102,7 @@ class Solver:
         n: int | None = None,
         options: Mapping[str, Any] | None = None,
         aggregator: str | Aggregator | None = None,
+        verifier: str | Verifier | Callable[[str, str], Any] | None = None,
         seed: int | None = None,
         **sampling: Any,
     ) -> list[Result]:
@@ -111,8 +110,10 @@ class Solver:
 
         Each call draws new samples, unless it is given a `seed` of its own.
         """
-        plan = make_plan(strategy, n=n, options=options, aggregator=aggregator)
-        return self._thread.call(_in_order(self._results(plan, _listed(problems), seed, sampling)))
+        plan = self._plan(strategy, n=n, options=options, aggregator=aggregator, verifier=verifier)
+        return self._thread.call(
+            _in_order(self._outcomes(plan, _listed(problems), seed=seed, **sampling))
+        )
 
     async def asolve(
         self,
@@ -122,12 +123,13 @@ class Solver:
         n: int | None = None,
         options: Mapping[str, Any] | None = None,
         aggregator: str | Aggregator | None = None,
+        verifier: str | Verifier | Callable[[str, str], Any] | None = None,
         seed: int | None = None,
         **sampling: Any,
     ) -> list[Result]:
         """`solve` that leaves the caller's event loop free. Cancelling it cancels its traces."""
-        plan = make_plan(strategy, n=n, options=options, aggregator=aggregator)
-        results = self._results(plan, _listed(problems), seed, sampling)
+        plan = self._plan(strategy, n=n, options=options, aggregator=aggregator, verifier=verifier)
+        results = self._outcomes(plan, _listed(problems), seed=seed, **sampling)
         return await self._thread.acall(_in_order(results))
 
     def close(self) -> None:
@@ -139,63 +141,68 @@ class Solver:
         self._thread.cancel_all()
         try:
             self._runtime.helpers.close()
-            self._grader.close()
+            self._graders.close()
             self._model.close()
         finally:
             self._thread.close()
 
-    def _stream(
-        self, plan: Plan, problems: Iterable[tuple[int, Problem]]
-    ) -> Generator[tuple[int, Result]]:
-        """Each problem's position and result as it ends, in constant memory."""
-        return self._thread.iterate(self._results(plan, problems, None, {}))
+    def _load(self, engine: str | Engine, spec: ModelSpec) -> Model:
+        if engine == "replay":
+            return ReplayModel(spec.engine_args)
+        load = partial(load_engine, engine, spec) if isinstance(engine, str) else lambda: engine
+        return LiveModel(load, self._thread.loop)
 
-    def _results(
+    def _plan(self, strategy: Any, **choices: Any) -> Plan:
+        return make_plan(strategy, **choices, engine=self._model.name)
+
+    def _stream(self, plan: Plan, jobs: Iterable[Job], **settings: Any) -> Generator[Outcome]:
+        """Each job's outcome as it ends, in constant memory. For the commands of ptts itself."""
+        return self._thread.iterate(self._outcomes(plan, jobs, **settings))
+
+    def _outcomes(
         self,
         plan: Plan,
-        problems: Iterable[tuple[int, Problem]],
-        seed: int | None,
-        sampling: Mapping[str, Any],
-    ) -> AsyncGenerator[tuple[int, Result]]:
+        jobs: Iterable[Job],
+        *,
+        seed: int | None = None,
+        grade_traces: bool = False,
+        one_at_a_time: bool = False,
+        **sampling: Any,
+    ) -> AsyncGenerator[Outcome]:
         self._check_open()
-        engine, needs = self._model.engine, plan.needs
-        check_features(engine.name, engine.features, needs, plan.name)
-        if (needs.logprobs or 0) > (most := engine.capacity.max_logprobs):
-            raise UsageError(
-                f"{plan.name} needs {needs.logprobs} log-probabilities a token and the engine "
-                f"gives {most}: raise the engine argument max_logprobs"
-            )
-        context = engine.capacity.context_length
-        defaults = engine.format.sampling
-        roomy = min(defaults.max_tokens, int(context * _REPLY_SHARE))
-        settings = replace(defaults, max_tokens=roomy).updated(**self._sampling).updated(**sampling)
+        check_features(self._model.name, self._model.features, plan.needs, plan.name)
+        if plan.verifier_name:
+            log.info("Verifier: %s.", plan.verifier_name)
         run = Run(
             strategy=plan.strategy,
             aggregator=plan.aggregator,
-            sampling=settings,
-            needs=needs,
-            length_scale=self._length_scale or min(settings.max_tokens, context),
-            seed=derive_seed(self._seed, next(self._calls))
-            if seed is None
-            else derive_seed(seed, 0),
+            verifier=plan.verifier,
+            needs=plan.needs,
+            sampling=self._model.default_sampling().updated(**self._sampling).updated(**sampling),
+            length_scale=self._length_scale,
+            seed=derive_seed(*(self._seed, next(self._calls)) if seed is None else (seed, 0)),
+            grade_traces=grade_traces,
         )
-        return self._runtime.run(run, problems)
+        return self._runtime.run(run, jobs, one_at_a_time=one_at_a_time)
 
     def _check_open(self) -> None:
         if self._closed:
             raise UsageError("this solver is closed")
 
 
-def _listed(problems: Problems) -> list[tuple[int, Problem]]:
+def _listed(problems: Problems) -> list[Job]:
     """All are checked before any is started."""
-    if isinstance(problems, os.PathLike):
-        return list(enumerate(read_problems(Path(problems))))
     if isinstance(problems, str | Mapping):
         raise UsageError("problems must be a list, or a pathlib.Path to a file: put [ ] around one")
-    return list(enumerate(as_problems(problems)))
+    read = (
+        read_problems(Path(problems))
+        if isinstance(problems, os.PathLike)
+        else as_problems(problems)
+    )
+    return [Job(position, problem) for position, problem in enumerate(read)]
 
 
-async def _in_order(results: AsyncGenerator[tuple[int, Result]]) -> list[Result]:
-    async with aclosing(results):
-        by_position = {position: result async for position, result in results}
+async def _in_order(outcomes: AsyncGenerator[Outcome]) -> list[Result]:
+    async with aclosing(outcomes):
+        by_position = {outcome.job.position: outcome.result async for outcome in outcomes}
     return [by_position[position] for position in sorted(by_position)]

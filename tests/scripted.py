@@ -25,14 +25,16 @@ class Words:
     """A format whose tokens are words with the space before them, and line breaks."""
 
     sampling = Sampling(max_tokens=1000)
-    instruction = ""
 
     def __init__(self):
         self._pieces = ["", ""]
         self._ids = {}
         self._lock = threading.Lock()
 
-    def prompt(self, question):
+    def instruction(self, grader):
+        return ""
+
+    def prompt(self, question, think=True):
         turns = [turn["content"] + "\n" for turn in question.earlier]
         return [*self.encode("".join(turns) + question.text), REPLY], ""
 

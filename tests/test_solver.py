@@ -123,4 +123,8 @@ def test_the_example_strategy_stops_at_its_quorum(monkeypatch):
     engine = ScriptedEngine([says(3, 4), says(5, 5), says("3.0", 6), says(5, 900)], pause=0.001)
     with ptts.Solver(engine=engine) as solver:
         [result] = solver.solve(["Q"], "own_strategy:FirstToAgree", n=4, options={"quorum": 2})
-    assert (result.answer, result.usage.traces_cancelled, result.usage.sequential_tokens) == ("3", 1, 6)
+    assert (result.answer, result.usage.traces_cancelled, result.usage.sequential_tokens) == (
+        "3",
+        1,
+        6,
+    )

@@ -43,12 +43,15 @@ def _key_values(flag: str, name: str, callback: Any, help: str) -> Callable[[Any
 plugin_options = _stack(
     _key_values("--set", "options", _pairs, "A strategy's option; `ptts list` shows them."),
     click.option("--aggregator", metavar="NAME", help="How to choose among finished traces."),
+    click.option("--verifier", metavar="SPEC", help="What scores traces, such as orm:MODEL."),
 )
 
 # Named as `Solver` names them, so that they can be passed on as they are.
 model_options = _stack(
     click.option("--model", metavar="ID_OR_FOLDER", help="By default one that suits the machine."),
-    click.option("--engine", default="auto", metavar="NAME", help="auto, vllm or transformers."),
+    click.option(
+        "--engine", default="auto", metavar="NAME", help="auto, vllm, transformers or replay."
+    ),
     _key_values("--engine-arg", "engine_args", _arguments, "For the engine; VALUE may be JSON."),
     click.option("--lora", metavar="ID_OR_FOLDER", help="A LoRA adapter for the model."),
     click.option("--system-prompt", metavar="TEXT", help="A system message."),

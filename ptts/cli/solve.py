@@ -30,6 +30,7 @@ def solve(
     n: int | None,
     options: dict[str, str],
     aggregator: str | None,
+    verifier: str | None,
     limit: int | None,
     output: Path | None,
     overwrite: bool,
@@ -41,6 +42,7 @@ def solve(
     from ptts.cli.progress import errors_console, print_summary, progress
     from ptts.cli.terminal import plain, reserved_stdout, set_up_logging
     from ptts.core.errors import UsageError
+    from ptts.core.runtime import Job
     from ptts.engines import check_engine
     from ptts.eval.summary import Summary
     from ptts.files.problems import read_problems
@@ -50,9 +52,16 @@ def solve(
 
     set_up_logging(verbose)
     with reserved_stdout() as stdout:
-        plan = make_plan(strategy, n=n, options=options, aggregator=aggregator)
+        plan = make_plan(
+            strategy,
+            n=n,
+            options=options,
+            aggregator=aggregator,
+            verifier=verifier,
+            engine=model["engine"],
+        )
         check_engine(model["engine"], plan.needs, plan.name)
-        chosen = list(islice(read_problems(problems), limit))
+        chosen = [Job(*pair) for pair in enumerate(islice(read_problems(problems), limit))]
         if not chosen:
             raise UsageError(f"{problems} holds no problems")
         if output:
@@ -62,13 +71,14 @@ def solve(
             summary, began = Summary(), perf_counter()
             try:
                 with ExitStack() as stack:
-                    results = stack.enter_context(closing(solver._stream(plan, enumerate(chosen))))
+                    results = stack.enter_context(closing(solver._stream(plan, chosen)))
                     sink = results_file(output) if output else printed_results(stdout)
                     write = stack.enter_context(sink)
                     bar = progress(plan.name, len(chosen), summary, lambda: solver.generated_tokens)
                     advance = stack.enter_context(bar)
-                    for position, result in results:
-                        write(position, result)
+                    for outcome in results:
+                        result = outcome.result
+                        write(outcome.job.position, result)
                         summary.add(result)
                         if result.error:
                             errors_console().print(plain(f"Problem {result.id}: {result.error}"))

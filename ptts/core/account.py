@@ -1,9 +1,10 @@
 """The settings of one call, and what the runtime keeps for one problem of it."""
 
+from collections.abc import Awaitable
 from dataclasses import dataclass, field
 
 from ptts.core.errors import UndecidedError
-from ptts.core.plugins import Aggregator, Grader, Needs, Strategy
+from ptts.core.plugins import Aggregator, Grader, Needs, Strategy, Verifier
 from ptts.core.problem import Question
 from ptts.core.result import Usage
 from ptts.core.sampling import Sampling
@@ -13,11 +14,14 @@ from ptts.core.sampling import Sampling
 class Run:
     strategy: Strategy
     aggregator: Aggregator
+    verifier: Verifier | None
     sampling: Sampling
     needs: Needs
-    length_scale: int
+    length_scale: int | None
+    """None leaves it to the source of the traces."""
     seed: int
     """Derived from the solver's seed and the call's number."""
+    grade_traces: bool = False
 
 
 @dataclass(kw_only=True)
@@ -36,12 +40,10 @@ class Account:
         if message not in self.notes:
             self.notes.append(message)
 
-    async def same(self, first: str | None, second: str | None) -> bool:
-        """Whether two answers are equivalent. No answer equals nothing, not even itself."""
-        if first is None or second is None:
-            return False
+    async def decided(self, verdict: Awaitable[bool]) -> bool:
+        """A grader's verdict. Where it gives up, that is noted, and counts as no."""
         try:
-            return await self.grader.same(first, second)
+            return await verdict
         except UndecidedError as error:
             self.note(str(error))
             return False

@@ -1,21 +1,19 @@
 """All that a strategy can do."""
 
-import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 from random import Random
 from typing import Any, TypeVar
 
-from ptts.core.account import Account
 from ptts.core.branch import Branch
 from ptts.core.clock import Alarm, All, Clock, Event
 from ptts.core.errors import UsageError
-from ptts.core.helpers import Helpers
-from ptts.core.plugins import Choice, Helper
+from ptts.core.plugins import Choice, Grader, Helper, Verifier, checked_scores
 from ptts.core.problem import Question
 from ptts.core.sampling import derive_seed
-from ptts.core.source import Opening, Place, Source, Tape
+from ptts.core.shared import Shared
+from ptts.core.source import Opening, Place, Tape
 from ptts.core.tally import Tally
 from ptts.core.trace import Milestone, Trace
 from ptts.core.watch import Condition
@@ -25,37 +23,6 @@ Item = TypeVar("Item", bound=Hashable)
 
 PAPER_SCALE = 32_768
 _PROBE = -1
-
-
-@dataclass
-class Shared:
-    """What all branches of one problem have in common."""
-
-    account: Account
-    source: Source
-    helpers: Helpers
-    traces: list[Trace] = field(default_factory=list)
-    branches: list[Branch[Any]] = field(default_factory=list)
-    probes: dict[tuple[Trace, int], Trace] = field(default_factory=dict)
-    computed: dict[Helper[Any, Any], dict[Any, Any]] = field(default_factory=dict)
-
-    def cancel(self, traces: Iterable[Trace]) -> None:
-        for trace in traces:
-            status = trace.status
-            if status in ("running", "halted"):
-                # A halted trace that was forked lives on in its children.
-                self.account.usage.traces_cancelled += status == "running" or not trace._forks
-                trace._cancel()
-
-    async def close(self) -> None:
-        tasks = [branch._task for branch in self.branches]
-        for task in tasks:
-            task.cancel()
-        self.cancel(self.traces)
-        try:
-            await asyncio.gather(*tasks, return_exceptions=True)
-        finally:
-            await self.source.close()
 
 
 class Context:
@@ -70,7 +37,7 @@ class Context:
         self.instruction = shared.source.instruction
         """What asks this model for an answer in a readable form, for use in prompts of your own."""
         self.max_tokens = shared.source.max_tokens
-        self.length_scale = shared.account.run.length_scale
+        self.length_scale = shared.account.run.length_scale or shared.source.length_scale
         self._shared = shared
         self._place = place
         self._clock = Clock(now)
@@ -102,13 +69,15 @@ class Context:
         prefix: str = "",
         limit: int | None = None,
         halt: Condition | None = None,
+        think: bool = True,
         **sampling: Any,
     ) -> list[Trace]:
         """Start n traces on the problem, or on a prompt of your own, with replies that begin
-        with `prefix`. Sampling values, such as `temperature`, replace the run's."""
+        with `prefix`. `think=False` makes a thinking model reply at once. Sampling values, such
+        as `temperature`, replace the run's."""
         places = [self._new_place() for _ in range(n)]
         question = Question(prompt) if isinstance(prompt, str) else prompt
-        tapes = self._shared.source.open(places, Opening(question, prefix, sampling))
+        tapes = self._shared.source.open(places, Opening(question, prefix, sampling, think))
         return [self._begin(*pair, limit, halt) for pair in zip(tapes, places, strict=True)]
 
     def fork(
@@ -195,12 +164,58 @@ class Context:
         await self._clock.earliest([All([Milestone(asker) for asker in askers])])
         return [asker.answer for asker in askers]
 
+    async def next_token(self, prompts: Sequence[str], prefix: str = "") -> list[dict[str, float]]:
+        """For each prompt, the log-probabilities of the likeliest texts to follow `prefix` in the
+        reply. It lets the generator be a judge, and is billed as verifier tokens."""
+        asked = []
+        for prompt in prompts:
+            opening = Opening(Question(prompt), prefix, {"temperature": 0}, False, verdict=True)
+            [tape] = self._shared.source.open([place := self._new_place()], opening)
+            asked.append(Trace(tape, place, self._clock))
+            asked[-1]._play(self._clock, 1, None)
+        return [trace.tokens(-1)[0].alternatives for trace in await self.wait(asked)]
+
     async def same(self, first: str | None, second: str | None) -> bool:
         """Whether two answers are equivalent. None is equivalent to nothing."""
-        return await self._shared.account.same(first, second)
+        if first is None or second is None or first == second:
+            return first is not None and first == second
+        return await self._shared.account.decided((await self.grader()).same(first, second))
+
+    async def admits(self, answer: str | None) -> bool:
+        """False for no answer, or one known to be wrong, like code that fails a public test."""
+        account = self._shared.account
+        return answer is not None and await account.decided(account.grader.admits(answer))
+
+    async def grader(self) -> Grader:
+        """What compares this question's answers, ready for use."""
+        shared = self._shared
+        if not shared.grader_prepared:
+            async with shared.grader_lock:
+                if not shared.grader_prepared:
+                    await shared.account.grader.prepare(self)
+                    shared.grader_prepared = True
+        return shared.account.grader
 
     def tally(self) -> Tally:
-        return Tally(self._shared.account.same)
+        return Tally(self.same, self.admits)
+
+    async def score(self, traces: Iterable[Trace]) -> list[float]:
+        """What the run's verifier makes of each trace so far. A repeated call is free."""
+        keys = [(trace, trace.length) for trace in traces]
+        known = self._shared.scores
+        if new := [key for key in dict.fromkeys(keys) if key not in known]:
+            scores = await self._verifier.score(self, [trace for trace, _ in new])
+            known.update(zip(new, checked_scores(scores, len(new)), strict=True))
+        return [known[key] for key in keys]
+
+    async def weigh(self, traces: Iterable[Trace]) -> list[float]:
+        """`score` on a scale that starts at 0, for adding or multiplying."""
+        weights = [self._verifier.weight(score) for score in await self.score(traces)]
+        if (least := min(weights, default=0)) < 0:
+            raise UsageError(
+                f"this method needs scores of 0 or more, and the verifier gave {least}"
+            )
+        return weights
 
     async def choose(self, traces: Iterable[Trace], stop_reason: str = "finished") -> Choice:
         """Wait for the traces, and let the run's aggregator pick among them."""
@@ -244,6 +259,12 @@ class Context:
         self._follow(pending := list(branches))
         while pending:
             yield pending.pop(await self._clock.earliest(pending))._result()
+
+    @property
+    def _verifier(self) -> Verifier:
+        if (verifier := self._shared.account.run.verifier) is None:
+            raise UsageError("this run has no verifier: set `needs = Needs(scores=True)`")
+        return verifier
 
     def _new_place(self) -> Place:
         self._children += 1

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
+from ptts.core.plugins import Grader
 from ptts.core.problem import Question
 from ptts.core.sampling import Sampling
 from ptts.core.tokens import Statistics
@@ -58,10 +59,11 @@ class Format(Protocol):
 
     sampling: Sampling
     """What its makers recommend."""
-    instruction: str
-    """What is added to a question so that the answer can be found."""
 
-    def prompt(self, question: Question) -> tuple[list[int], str]:
+    def instruction(self, grader: Grader) -> str:
+        """What is added to a question so that the answer can be found."""
+
+    def prompt(self, question: Question, *, think: bool = True) -> tuple[list[int], str]:
         """The prompt's ids, and any opening of the reply that the template has already made."""
 
     def encode(self, text: str) -> list[int]: ...

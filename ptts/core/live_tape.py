@@ -50,6 +50,8 @@ class LiveTape:
         self.inserted: list[range] = []
         self.prompt_ids = prompt.ids
         self.parent = parent
+        self.reward: float | None = None
+        self.is_verdict = False
         self._source = source
         self._usage = source.account.usage
         self._place = place
@@ -76,7 +78,7 @@ class LiveTape:
         self._plays += 1
         self.finish = None
         clock.running.add(self)
-        self._source.submit(self, urgent=self._cue is not None)
+        self._source.submit(self, urgent=self._is_aside)
 
     def cut(self, length: int) -> None:
         if self._cut:
@@ -157,7 +159,10 @@ class LiveTape:
 
     def receive(self, output: Output) -> None:
         self._usage.generated_tokens += len(output.tokens)
-        self._usage.prefill_tokens += output.prefilled
+        if self.is_verdict:
+            self._usage.verifier_tokens += output.prefilled
+        else:
+            self._usage.prefill_tokens += output.prefilled
         if output.finish or output.error:
             self._source.landed(self)
         if self._cut:
@@ -171,14 +176,19 @@ class LiveTape:
             self._stop(output)
         self._clock.stir()
 
+    @property
+    def _is_aside(self) -> bool:
+        return self.is_verdict or self._cue is not None
+
     def _stop(self, output: Output) -> None:
         self._clock.running.remove(self)
         if output.surplus:
             self.tokens = self.tokens.head(self.length)
         if output.finish != "end" and self.length < self._sampling.max_tokens:
             self.finish = "halt"
-            self._source.tenant.halted.add(self)
+            if not self._is_aside:
+                self._source.tenant.halted.add(self)
             return
         self.finish = "end" if output.finish == "end" else "cutoff"
-        if self._cue is None:
+        if not self._is_aside:
             self._source.model.observe(self.length)

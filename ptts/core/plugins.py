@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import reprlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence, Sized
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from math import isfinite
+from numbers import Real
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
 
+from ptts.core.errors import UsageError
 from ptts.core.options import Configurable
 
 if TYPE_CHECKING:
     from ptts.core.context import Context
+    from ptts.core.problem import Problem, Question
     from ptts.core.trace import Trace
 
 Item_contra = TypeVar("Item_contra", bound=Hashable, contravariant=True)
@@ -29,10 +34,12 @@ class Needs:
     """What a plug-in asks of a run. It is checked and loaded before any work starts."""
 
     features: tuple[str, ...] = ()
-    """Of the engine: "text", "forks" (which covers resuming and new prompts) or "probes"."""
+    """Of the engine: "text", "probes", or "forks", which covers prompts and prefixes of its own."""
     logprobs: int | None = None
     """0 for those of the sampled tokens, k for those of the k likeliest as well."""
     helpers: tuple[Helper[Any, Any], ...] = ()
+    scores: bool = False
+    """Whether it calls `ctx.score` or `ctx.weigh`, so that the run must have a verifier."""
 
     def __or__(self, other: Needs) -> Needs:
         widths = [k for k in (self.logprobs, other.logprobs) if k is not None]
@@ -40,6 +47,7 @@ class Needs:
             (*self.features, *other.features),
             max(widths, default=None),
             (*self.helpers, *other.helpers),
+            self.scores or other.scores,
         )
 
 
@@ -65,6 +73,9 @@ class Choice:
 class Strategy(Configurable, ABC):
     """A method of solving one problem. Make it a frozen dataclass: its fields are its options."""
 
+    default_aggregator: ClassVar[str] = "majority"
+    """What `ctx.choose` uses unless the run names another."""
+
     @property
     def needs(self) -> Needs:
         return Needs()
@@ -79,11 +90,60 @@ class Aggregator(Protocol):
         """Pick the winner among finished traces, which come in sample order."""
 
 
-class Grader(Protocol):
-    """Reads and compares the answers of one kind of problem."""
+class Verifier(Configurable, ABC):
+    """Says what traces are worth, finished or not. Higher is better."""
 
+    @property
+    def needs(self) -> Needs:
+        return Needs(features=("text",))
+
+    @abstractmethod
+    async def score(self, ctx: Context, traces: Sequence[Trace]) -> Sequence[float]: ...
+
+    def weight(self, score: float) -> float:
+        """A score on a scale that starts at 0, for methods that add or multiply scores."""
+        return score
+
+
+def checked_scores(scores: Sequence[Any], traces: int) -> list[float]:
+    """A verifier's fault must fail its problem, and never pass for a low score."""
+    if not isinstance(scores, Sized) or len(scores) != traces:
+        raise UsageError(f"the verifier must give one score for each of {traces} traces")
+    for score in scores:
+        if not isinstance(score, Real) or not isfinite(score):
+            raise UsageError(f"the verifier gave {reprlib.repr(score)}, not a finite number")
+    return [float(score) for score in scores]
+
+
+class Grader(ABC):
+    """Reads and compares the answers to one question. It is never told the reference until the
+    strategy has ended. A method that cannot reach a verdict raises `UndecidedError`."""
+
+    @abstractmethod
     def extract(self, text: str, *, truncated: bool) -> str | None:
         """The answer that a reply gives, in canonical form."""
 
+    @abstractmethod
     async def same(self, first: str, second: str) -> bool:
-        """Whether two answers are equivalent. It raises `UndecidedError` if it cannot tell."""
+        """Whether two answers are equivalent."""
+
+    def canonical(self, answer: str) -> str | None:
+        """The form that `extract` would give to an answer that was stored bare."""
+        return answer
+
+    def instruction(self, for_maths: str) -> str:
+        """What to add to the question, given what this model is told for a maths problem."""
+        return for_maths
+
+    async def prepare(self, ctx: Context) -> None:
+        """Runs once, before two answers are first compared. What it samples is billed."""
+
+    async def admits(self, answer: str) -> bool:
+        """False for an answer that is known to be wrong without the reference. It gets no vote."""
+        return True
+
+    async def correct(self, answer: str, problem: Problem) -> bool:
+        return problem.answer is not None and await self.same(answer, problem.answer)
+
+
+Graders = Callable[["Question"], Grader]

@@ -1,9 +1,31 @@
-"""What is asked."""
+"""What is asked, and what is known about it that a strategy must not see."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from ptts.core.recording import Recording
+
 Messages = Sequence[Mapping[str, str]]
+
+
+@dataclass(frozen=True)
+class CodeTest:
+    """Python that raises if the solution is wrong, or else an input and the output it must give."""
+
+    code: str = ""
+    stdin: str | None = None
+    stdout: str | None = None
+
+
+@dataclass(frozen=True)
+class CodeTask:
+    entry_point: str | None = None
+    """The function to write; None for a program that reads standard input."""
+    starter: str = ""
+    """The code that a bare completion continues, such as a signature and its docstring."""
+    setup: str = ""
+    """Code that the tests rely on, run after the solution."""
+    public_tests: tuple[CodeTest, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -13,12 +35,22 @@ class Question:
     text: str
     earlier: Messages = ()
     """The turns of a chat that came before `text`."""
+    choices: tuple[str, ...] = ()
+    """The options of a multiple-choice question, without their letters. `text` lists them too."""
+    code: CodeTask | None = None
+    open_ended: bool = False
+    """The whole reply is the answer, as with an essay."""
 
 
 @dataclass(frozen=True)
 class Problem:
-    """A question with its id and, where one is known, its reference answer."""
-
     id: str
     question: Question
     answer: str | None = None
+    """The reference; for multiple choice, its letter."""
+    hidden_tests: tuple[CodeTest, ...] = ()
+    recording: Recording | None = None
+
+    @property
+    def has_reference(self) -> bool:
+        return self.answer is not None or bool(self.hidden_tests)

@@ -67,8 +67,9 @@ class Registry(Generic[T]):
         if not hasattr(spec, self._method):
             if not (self._from_function and callable(spec)):
                 raise UsageError(f"{label} is no {self.kind}: it has no {self._method}() method")
-            spec = self._from_function(self._configure(spec, options, label))
-            options = {}
+            if isinstance(spec, type):
+                spec, options = self._configure(spec, options, label), {}
+            spec = self._from_function(spec)
         plugin: T = self._configure(spec, options, label)
         return plugin
 
@@ -117,5 +118,10 @@ def _with_nested(plugin: Any, dotted: Mapping[str, Any], label: str) -> Any:
     for key in dotted:
         if key.partition(".")[0] not in slots:
             raise unknown(f"{label} option", key, options_of(plugin))
-    built = {n: r.build(getattr(plugin, n), under(n, dotted)) for n, r in slots.items()}
+    built = {}
+    for name, registry in slots.items():
+        if (spec := getattr(plugin, name)) is not None:
+            built[name] = registry.build(spec, under(name, dotted))
+        elif under(name, dotted):
+            raise UsageError(f"{label}: name a {name} before you set its options")
     return replace(plugin, **built) if built else plugin

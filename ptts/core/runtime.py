@@ -2,67 +2,104 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator, Iterable
-from dataclasses import replace
+from collections.abc import AsyncGenerator, Iterable, Sequence
+from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Protocol
 
 from ptts.core.account import Account, Run
-from ptts.core.context import Context, Shared
+from ptts.core.context import Context
 from ptts.core.errors import UsageError, describe
 from ptts.core.helpers import Helpers
-from ptts.core.plugins import Choice, Grader
+from ptts.core.plugins import Choice, Graders
 from ptts.core.problem import Problem
+from ptts.core.recording import Recording
 from ptts.core.result import Result
-from ptts.core.sampling import derive_seed
+from ptts.core.sampling import Sampling, derive_seed
+from ptts.core.shared import Shared
 from ptts.core.source import Source
+from ptts.core.trace import Trace
 
 log = logging.getLogger("ptts")
 
-# Results that nobody has taken yet. Past this, no new problem opens.
-_BACKLOG = 256
+# Outcomes that nobody has taken yet. Past this, no new problem opens.
+_BACKLOG = 64
 
 
 class Model(Protocol):
-    async def open(self, account: Account) -> Source:
-        """Wait until there is room for one more problem."""
+    """A live engine or a replay."""
+
+    name: str
+    features: frozenset[str]
+
+    @property
+    def generated_tokens(self) -> int: ...
+
+    def default_sampling(self) -> Sampling: ...
+
+    async def open(self, account: Account, recording: Recording | None) -> Source:
+        """Wait until there is room for one more problem. Raising refuses the whole run."""
+
+    def preemptions(self) -> int | None: ...
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Job:
+    position: int
+    """The problem's position in the input. With `repeat`, it sets the seeds."""
+    problem: Problem
+    repeat: int = 0
+
+
+@dataclass(frozen=True)
+class Outcome:
+    job: Job
+    result: Result
+    traces: Sequence[Trace]
+    """All that the strategy started, as it last saw them."""
+    verdicts: Sequence[bool | None]
+    """If the run grades traces: for each, whether it is right, or None if it never finished."""
 
 
 class Runtime:
-    def __init__(self, model: Model, grader: Grader) -> None:
+    def __init__(self, model: Model, graders: Graders) -> None:
         self.helpers = Helpers()
         self._model = model
-        self._grader = grader
+        self._graders = graders
 
     async def run(
-        self, run: Run, problems: Iterable[tuple[int, Problem]]
-    ) -> AsyncGenerator[tuple[int, Result]]:
-        """Yield each problem's position and result as it ends. Problems are read only as there
-        is room for them. Once this is closed, none of their requests is left."""
-        done: asyncio.Queue[tuple[int, Result] | None] = asyncio.Queue()
+        self, run: Run, jobs: Iterable[Job], *, one_at_a_time: bool = False
+    ) -> AsyncGenerator[Outcome]:
+        """Yield each job's outcome as it ends. Jobs are read only as there is room for them.
+        Once this is closed, none of their requests is left."""
+        done: asyncio.Queue[Outcome | None] = asyncio.Queue()
         taken = asyncio.Event()
 
-        async def attempt(problem: Problem, account: Account, source: Source) -> None:
-            done.put_nowait((account.position, await self._solve(problem, account, source)))
+        async def attempt(job: Job, shared: Shared) -> None:
+            done.put_nowait(await self._solve(job, shared))
 
         async def feed() -> None:
             async with asyncio.TaskGroup() as group:
-                for position, problem in problems:
+                for job in jobs:
                     while done.qsize() >= _BACKLOG:
                         taken.clear()
                         await taken.wait()
-                    group.create_task(attempt(problem, *await self._open(run, position, problem)))
+                    task = group.create_task(attempt(job, await self._open(run, job)))
                     # Lets the strategy ask for its traces before the room is measured again.
                     await asyncio.sleep(0)
+                    if one_at_a_time:
+                        await asyncio.wait([task])
 
         for helper in run.needs.helpers:
             await self.helpers.load(helper)
         feeder = asyncio.create_task(feed())
         feeder.add_done_callback(lambda _: done.put_nowait(None))
         try:
-            while (item := await done.get()) is not None:
+            while (outcome := await done.get()) is not None:
                 taken.set()
-                yield item
+                yield outcome
             feeder.result()
         except BaseExceptionGroup as errors:
             raise errors.exceptions[0] from None
@@ -70,40 +107,64 @@ class Runtime:
             feeder.cancel()
             await asyncio.wait([feeder])
 
-    async def _open(self, run: Run, position: int, problem: Problem) -> tuple[Account, Source]:
+    async def _open(self, run: Run, job: Job) -> Shared:
+        problem = job.problem
         account = Account(
             run=run,
             question=problem.question,
-            position=position,
-            seed=derive_seed(run.seed, position),
-            grader=self._grader,
+            position=job.position,
+            seed=derive_seed(run.seed, job.position, job.repeat),
+            grader=self._graders(problem.question),
         )
-        return account, await self._model.open(account)
-
-    async def _solve(self, problem: Problem, account: Account, source: Source) -> Result:
-        began = perf_counter()
-        result = Result(id=problem.id, stop_reason="error", usage=account.usage)
         try:
-            choice = await self._choose(Shared(account, source, self.helpers))
-            account.usage.seconds = round(perf_counter() - began, 4)
+            source = await self._model.open(account, problem.recording)
+        except UsageError as error:
+            raise UsageError(f"problem {problem.id}: {error}") from error
+        return Shared(account, source, self.helpers)
+
+    async def _solve(self, job: Job, shared: Shared) -> Outcome:
+        account, problem = shared.account, job.problem
+        result = Result(id=problem.id, stop_reason="error", usage=account.usage)
+        correct = False
+        verdicts: list[bool | None] = []
+        try:
+            choice = await _choose(shared)
             result = replace(result, **vars(choice))
-            correct = await account.same(choice.answer, problem.answer)
+            if problem.has_reference:
+                correct, verdicts = await _grade(choice, problem, shared)
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
             log.debug("problem %s failed", problem.id, exc_info=error)
-            account.usage.seconds = round(perf_counter() - began, 4)
-            result, correct = replace(result, stop_reason="error", error=describe(error)), False
-        verdict = None if problem.answer is None else correct
-        return replace(result, correct=verdict, notes=tuple(account.notes))
+            result = replace(result, stop_reason="error", error=describe(error))
+        verdict = correct if problem.has_reference else None
+        result = replace(result, correct=verdict, notes=tuple(account.notes))
+        return Outcome(job, result, shared.traces, verdicts)
 
-    async def _choose(self, shared: Shared) -> Choice:
-        ctx = Context(shared)
-        try:
-            choice = await shared.account.run.strategy.solve(ctx)
-        finally:
-            shared.account.usage.sequential_tokens = ctx.now
-            await shared.close()
-        if not isinstance(choice, Choice):
-            raise UsageError(f"a strategy must return a Choice, not {type(choice).__name__}")
-        return choice
+
+async def _choose(shared: Shared) -> Choice:
+    ctx, usage, began = Context(shared), shared.account.usage, perf_counter()
+    try:
+        choice = await shared.account.run.strategy.solve(ctx)
+    finally:
+        usage.sequential_tokens = ctx.now
+        await shared.close()
+        usage.seconds = round(perf_counter() - began, 6)
+    if not isinstance(choice, Choice):
+        raise UsageError(f"a strategy must return a Choice, not {type(choice).__name__}")
+    return choice
+
+
+async def _grade(
+    choice: Choice, problem: Problem, shared: Shared
+) -> tuple[bool, list[bool | None]]:
+    account = shared.account
+    traces = shared.traces if account.run.grade_traces else []
+    answers = [trace.answer for trace in traces]
+    right = {
+        answer: answer is not None
+        and await account.decided(account.grader.correct(answer, problem))
+        for answer in dict.fromkeys([choice.answer, *answers])
+    }
+    pairs = zip(traces, answers, strict=True)
+    return right[choice.answer], [right[a] if trace.finished else None for trace, a in pairs]

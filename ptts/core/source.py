@@ -33,6 +33,10 @@ class Tape(Protocol):
     def inserted(self) -> Sequence[range]:
         """The positions of tokens that were given and not sampled."""
 
+    @property
+    def reward(self) -> float | None:
+        """What a reward model gave the whole trace, where a recording has kept that."""
+
     def play(self, clock: Clock, limit: int | None, halt: Condition | None) -> None: ...
 
     def cut(self, length: int) -> None:
@@ -57,6 +61,9 @@ class Opening:
     """None for the problem itself, with the answer instruction."""
     prefix: str
     sampling: Mapping[str, Any]
+    think: bool = True
+    verdict: bool = False
+    """One token with its alternatives, for a judge: it skips the queue and is billed as such."""
 
 
 class Source(Protocol):
@@ -66,9 +73,12 @@ class Source(Protocol):
     def max_tokens(self) -> int: ...
 
     @property
+    def length_scale(self) -> int: ...
+
+    @property
     def instruction(self) -> str: ...
 
-    def open(self, places: Sequence[Place], opening: Opening) -> list[Tape]: ...
+    def open(self, places: Sequence[Place], opening: Opening) -> Sequence[Tape]: ...
 
     async def close(self) -> None:
         """Return once no request is left and the bill is complete."""

@@ -24,10 +24,13 @@ class Group:
 class Tally:
     """A trace with no answer casts no vote. A tie goes to the earliest sample, not the fastest."""
 
-    def __init__(self, same: Callable[[str, str], Awaitable[bool]]) -> None:
+    def __init__(
+        self, same: Callable[[str, str], Awaitable[bool]], admits: Callable[[str], Awaitable[bool]]
+    ) -> None:
         self._same = same
+        self._admits = admits
         self._groups: list[Group] = []
-        self._by_answer: dict[str, Group] = {}
+        self._by_answer: dict[str, Group | None] = {}
         self._traces: list[Trace] = []
         self._weight = 0.0
 
@@ -43,9 +46,9 @@ class Tally:
             return
         if answer not in self._by_answer:
             self._by_answer[answer] = await self._group_for(answer)
-        group = self._by_answer[answer]
-        group.traces.append(trace)
-        group.votes += weight
+        if group := self._by_answer[answer]:
+            group.traces.append(trace)
+            group.votes += weight
 
     @property
     def groups(self) -> list[Group]:
@@ -68,14 +71,16 @@ class Tally:
         if not self._traces:
             raise UsageError("no trace was counted, so there is no winner")
         if not self._groups:
-            first = min(self._traces, key=lambda trace: (not trace.finished, trace.place))
-            return Choice(None, first.text, 0.0, stop_reason)
+            first = min(self._traces, key=lambda t: (t.answer is None, not t.finished, t.place))
+            return Choice.of(first, 0.0, stop_reason)
         leader = self.groups[0]
         shown = min(leader.traces, key=lambda trace: (not trace.finished, trace.place))
         share = leader.votes / self._weight if self._weight > 0 else 0.0
         return Choice(leader.answer, shown.text, round(share, 6), stop_reason)
 
-    async def _group_for(self, answer: str) -> Group:
+    async def _group_for(self, answer: str) -> Group | None:
+        if not await self._admits(answer):
+            return None
         for group in self._groups:
             if await self._same(group.answer, answer):
                 return group

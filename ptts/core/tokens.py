@@ -73,8 +73,8 @@ class Token:
     def text(self) -> str:
         """What this token adds. A character that spans tokens belongs to the last of them."""
         window = self._tokens.ids[max(self._at - DECODE_CONTEXT, 0) : self._at + 1]
-        decode = self._tokens.decode
-        return decode(window).rstrip("\ufffd")[len(decode(window[:-1]).rstrip("\ufffd")) :]
+        before, after = (self._tokens.decode(ids) for ids in (window[:-1], window))
+        return after.replace("\ufffd", "")[len(before.replace("\ufffd", "")) :]
 
     @property
     def logprob(self) -> float:
@@ -90,6 +90,19 @@ class Token:
     def top_logprobs(self) -> Sequence[float]:
         k = self._width()
         return self._tokens.top_logprobs[self._at * k : (self._at + 1) * k]
+
+    @property
+    def alternatives(self) -> dict[str, float]:
+        """The log-probabilities of the likeliest tokens at this position, by their texts."""
+        pairs = list(zip(self.top_ids, self.top_logprobs, strict=True))
+        return {self._tokens.decode([id_]): logprob for id_, logprob in reversed(pairs)}
+
+    @property
+    def confidence(self) -> float:
+        """Minus the mean log-probability of the likeliest tokens: large where the model is sure."""
+        if not (top := self.top_logprobs):
+            raise UsageError("confidence needs the likeliest tokens: set `Needs(logprobs=20)`")
+        return -sum(top) / len(top)
 
     def _width(self) -> int:
         if self._tokens.k is None:

@@ -6,6 +6,7 @@ from typing import Literal
 from ptts.core.clock import Clock
 from ptts.core.errors import UsageError
 from ptts.core.source import Place, Tape
+from ptts.core.thinking import outside_thinking
 from ptts.core.tokens import Token, no_logprobs
 from ptts.core.watch import Condition, Watch, first_hit, new_watch
 
@@ -22,6 +23,8 @@ class Trace:
         """The time at which it would have had no tokens, had it never paused."""
         self._cancelled = False
         self._forks = 0
+        self._starts: list[tuple[int, int]] = []
+        """The time and the length at which each stretch of decoding began."""
 
     def __repr__(self) -> str:
         return f"<Trace {'.'.join(map(str, self.place))}: {self.status}, {self.length} tokens>"
@@ -53,6 +56,11 @@ class Trace:
         return self._tape.text(self.length)
 
     @property
+    def reply(self) -> str:
+        """Its text without the thinking, and so empty while it still thinks."""
+        return outside_thinking(self.text).strip()
+
+    @property
     def answer(self) -> str | None:
         """The canonical answer; None until it has finished, or if none can be read."""
         return self._tape.answer() if self.finished else None
@@ -79,6 +87,13 @@ class Trace:
             raise no_logprobs()
         return self._tape.tokens.logprobs[: self.length].tolist()
 
+    @property
+    def spans(self) -> list[tuple[int, int]]:
+        """From when to when it decoded, in sequential tokens."""
+        ends = [length for _, length in self._starts[1:]] + [self.length]
+        pairs = zip(self._starts, ends, strict=True)
+        return [(time, time + end - start) for (time, start), end in pairs]
+
     def tokens(self, start: int = 0) -> Sequence[Token]:
         """Its tokens from `start` on, which may count from the end."""
         return [Token(self._tape.tokens, at) for at in range(self.length)[start:]]
@@ -87,6 +102,7 @@ class Trace:
         if limit is not None and limit < 1:
             raise UsageError(f"a trace's limit must be at least 1 token, not {limit}")
         self._clock, self._offset = clock, clock.now - self._tape.length
+        self._starts.append((clock.now, self._tape.length))
         self._tape.play(clock, limit, halt)
 
     def _cancel(self) -> None:

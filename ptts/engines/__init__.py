@@ -8,6 +8,7 @@ from ptts.core.engine import Engine
 from ptts.core.errors import ModelError, UsageError, unknown
 from ptts.core.plugins import Needs
 from ptts.engines.loading import ModelSpec, explained
+from ptts.engines.replay import ReplayModel
 
 log = logging.getLogger("ptts")
 
@@ -15,7 +16,7 @@ GPU_MODEL = "Qwen/Qwen3-4B"
 DEMO_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 _TOKEN_LEVEL = frozenset({"text", "forks", "probes", "logprobs"})
-FEATURES = {"vllm": _TOKEN_LEVEL, "transformers": _TOKEN_LEVEL}
+FEATURES = {"vllm": _TOKEN_LEVEL, "transformers": _TOKEN_LEVEL, "replay": ReplayModel.features}
 
 
 def check_engine(name: str, needs: Needs, owner: str) -> None:

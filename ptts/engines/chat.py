@@ -6,6 +6,7 @@ from typing import Any
 
 from ptts.core.engine import Cue
 from ptts.core.errors import UsageError, describe
+from ptts.core.plugins import Grader
 from ptts.core.problem import Question
 from ptts.core.sampling import Sampling
 from ptts.core.tokens import Token
@@ -41,16 +42,25 @@ class ChatFormat:
         ends = [*(ends if isinstance(ends, list) else [ends]), tokenizer.eos_token_id]
         self.end_ids = frozenset(id_ for id_ in ends if id_ is not None)
 
-        kind = "thinking" if self._thinks() else "tiny" if self._is_tiny() else "other"
-        default = "" if kind == "tiny" else BOX_INSTRUCTION
-        self.instruction = default if spec.instruction is None else spec.instruction
+        switched_off = _closes_thought(self._render(Question("?")))
+        self._thinks = "think>" in str(self._template) and not switched_off
+        kind = "thinking" if self._thinks else "tiny" if self._is_tiny() else "other"
+        self._for_maths = "" if kind == "tiny" else BOX_INSTRUCTION
+        self._given_instruction = spec.instruction
         self.sampling = Sampling(max_tokens=_MAX_TOKENS[kind]).updated(
             **_UNLESS_RECOMMENDED | {k: generation[k] for k in _RECOMMENDED if k in generation},
             stop=None if self._template else "\n" + _BASE_LABELS["user"].strip(),
         )
 
-    def prompt(self, question: Question) -> tuple[list[int], str]:
-        text = self._render(question)
+    def instruction(self, grader: Grader) -> str:
+        given = self._given_instruction
+        return grader.instruction(self._for_maths) if given is None else given
+
+    def prompt(self, question: Question, *, think: bool = True) -> tuple[list[int], str]:
+        if think or not self._thinks:
+            text = self._render(question)
+        elif not _closes_thought(text := self._render(question, enable_thinking=False)):
+            text = _OPEN_THOUGHT.sub("", text) + "<think>\n\n</think>\n\n"
         # A template writes its own special tokens, so adding them would double the first.
         ids = self.tokenizer.encode(text, add_special_tokens=not self._template, verbose=False)
         opened = _OPEN_THOUGHT.search(text)
@@ -67,11 +77,11 @@ class ChatFormat:
     def cue(self, text: str) -> Cue:
         thinking = text.rfind("<think>") > text.rfind("</think>")
         lead = "\n</think>\n\n" if thinking else "\n\n"
-        if thinking or "\\boxed" in self.instruction:
+        if thinking or self._for_maths:
             return Cue(lead + "The final answer is \\boxed{", 32, _BoxClosed())
         return Cue(lead + "So the answer is", 16, _SentenceEnded())
 
-    def _render(self, question: Question) -> str:
+    def _render(self, question: Question, **template_args: Any) -> str:
         messages = [*map(dict, question.earlier), {"role": "user", "content": question.text}]
         if self._system_prompt is not None and messages[0]["role"] != "system":
             messages.insert(0, {"role": "system", "content": self._system_prompt})
@@ -79,14 +89,10 @@ class ChatFormat:
             turns = [_BASE_LABELS.get(m["role"], "") + m["content"] for m in messages]
             return "\n".join([*turns, _BASE_LABELS["assistant"].strip()])
         try:
-            arguments = {"add_generation_prompt": True, **self._template_args, "tokenize": False}
-            return str(self.tokenizer.apply_chat_template(messages, **arguments))
+            arguments = {"add_generation_prompt": True, **self._template_args, **template_args}
+            return str(self.tokenizer.apply_chat_template(messages, **arguments, tokenize=False))
         except Exception as error:
             raise UsageError(f"the chat template refused the prompt: {describe(error)}") from error
-
-    def _thinks(self) -> bool:
-        switched_off = self._render(Question("?")).rstrip().endswith("</think>")
-        return "think>" in str(self._template) and not switched_off
 
     def _is_tiny(self) -> bool:
         layers = getattr(self.config, "num_hidden_layers", None)
@@ -115,6 +121,10 @@ class _SentenceEnded:
     def __call__(self, token: Token) -> bool:
         self._text += token.text
         return self._END.search(self._text) is not None
+
+
+def _closes_thought(prompt: str) -> bool:
+    return prompt.rstrip().endswith("</think>")
 
 
 def _generation_config(model: str, hub_args: dict[str, Any]) -> dict[str, Any]:

@@ -18,7 +18,9 @@ def cli(monkeypatch, tmp_path):
         return ScriptedEngine(lambda ask: says(ask.question.split()[-1]), context_length=400)
 
     def invoke(*arguments, **options):
-        return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False, **options)
+        return CliRunner().invoke(
+            main, list(map(str, arguments)), catch_exceptions=False, **options
+        )
 
     invoke.loads = []
     monkeypatch.setattr("ptts.solver.load_engine", load)

@@ -107,7 +107,9 @@ def test_ctrl_c_keeps_what_has_ended_and_exits_130(tmp_path):
     flags = ["--engine", "transformers", "--model", DEMO_MODEL, "--strategy", "single"]
     flags += ["--temperature", "0", "--max-tokens", "4000"]
     command = [sys.executable, "-m", "ptts", "solve", tmp_path / "p.jsonl", *flags]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as run:
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as run:
         first = json.loads(run.stdout.readline())
         run.send_signal(signal.SIGINT)
         rest, errors = run.communicate()

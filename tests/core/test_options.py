@@ -26,7 +26,9 @@ class Knobs(ptts.Strategy):
 
 def test_text_becomes_the_type_of_its_field():
     options = {"count": "3", "share": "1e-1", "flag": "true", "label": "007", "words": "a, b"}
-    assert make_plan(Knobs, options=options).strategy == Knobs(3, 0.1, True, "007", "fixed", ("a", "b"))
+    assert make_plan(Knobs, options=options).strategy == Knobs(
+        3, 0.1, True, "007", "fixed", ("a", "b")
+    )
 
 
 @pytest.mark.parametrize(

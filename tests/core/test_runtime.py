@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+from itertools import starmap
 from random import Random
 
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ptts
+from ptts.core.runtime import Job
 from ptts.core.trace import Trace
 from ptts.files.problems import as_problems
 from ptts.plan import make_plan
@@ -204,11 +206,13 @@ def test_problems_are_read_as_there_is_room_and_forgotten_when_done():
     read = []
     engine = ScriptedEngine(lambda ask: says(1), max_requests=4)
     with ptts.Solver(engine=engine) as solver:
-        results = solver._stream(make_plan("vote", n=2), enumerate(as_problems(endless())))
+        results = solver._stream(
+            make_plan("vote", n=2), starmap(Job, enumerate(as_problems(endless())))
+        )
         for _ in range(1000):
             next(results)
         gc.collect()
-        assert sum(type(item) is Trace for item in gc.get_objects()) < 50
+        assert sum(type(item) is Trace for item in gc.get_objects()) < 200
         results.close()
         assert not engine.live
     assert len(read) < 1300

@@ -5,6 +5,7 @@ from ptts.core.tokens import Token, Tokens
 from ptts.core.watch import first_hit
 from ptts.engines.chat import BOX_INSTRUCTION, ChatFormat
 from ptts.engines.loading import ModelSpec
+from ptts.verifiers.maths import MathsGrader
 
 TURNS = "{% for m in messages %}[{{ m.role }}] {{ m.content }}\n{% endfor %}[assistant] "
 SWITCHABLE = TURNS + "{% if enable_thinking is false %}<think></think>{% endif %}"
@@ -14,7 +15,9 @@ LARGE = {"hidden_size": 2048, "num_hidden_layers": 28}
 @pytest.fixture
 def chat(tiny_model):
     def make(template=TURNS, spec=None, **model):
-        return ChatFormat(tiny_model(template=template, weights=False, **model), spec or ModelSpec())
+        return ChatFormat(
+            tiny_model(template=template, weights=False, **model), spec or ModelSpec()
+        )
 
     return make
 
@@ -31,9 +34,19 @@ def tokens_of(chat, text):
 
 
 def test_the_instruction_follows_the_model_and_can_be_replaced(chat):
-    assert chat().instruction == ""
-    assert chat(**LARGE).instruction == chat(SWITCHABLE).instruction == BOX_INSTRUCTION
-    assert chat(spec=ModelSpec(instruction="Be brief."), **LARGE).instruction == "Be brief."
+    def instruction(*arguments, **options):
+        return chat(*arguments, **options).instruction(MathsGrader())
+
+    assert instruction() == ""
+    assert instruction(**LARGE) == instruction(SWITCHABLE) == BOX_INSTRUCTION
+    assert instruction(spec=ModelSpec(instruction="Be brief."), **LARGE) == "Be brief."
+
+
+@pytest.mark.parametrize("template", [SWITCHABLE, TURNS + "<think>"])
+def test_thinking_can_be_skipped_for_one_prompt(chat, template):
+    model = chat(template)
+    ids, opened = model.prompt(Question("Q"), think=False)
+    assert (model.decode(ids).split("<think>")[1].strip(), opened) == ("</think>", "")
 
 
 def test_the_recommended_sampling_values_and_end_tokens_are_taken(chat):

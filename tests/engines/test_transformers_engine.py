@@ -32,7 +32,9 @@ def test_the_batch_equals_a_plain_forward_pass_across_resumes_and_forks(tiny_mod
     assert (result.error, len(checked)) == (None, 5)
     model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     for trace in checked:
-        logits = model(torch.tensor([trace.prompt_ids + trace.ids])).logits[0, -trace.length - 1 : -1]
+        logits = model(torch.tensor([trace.prompt_ids + trace.ids])).logits[
+            0, -trace.length - 1 : -1
+        ]
         expected = logits.log_softmax(-1)[range(trace.length), trace.ids] * torch.tensor(trace.mask)
         assert trace.logprobs == pytest.approx(expected.tolist(), abs=1e-3)
 

@@ -73,7 +73,10 @@ def test_at_the_cap_no_cluster_is_founded_but_the_old_ones_still_grow():
 def test_the_judge_reads_running_text_up_to_the_kth_reasoning_word():
     read = []
     strategy = DeepPrune(2, lambda a, b: read.append(a) or True, words=2, markers=("wait", "thus"))
-    solve(ScriptedEngine([["a ", "Wait ", "b ", "thus", "ly ", "thus", " ", "c wait d"]] * 2), strategy)
+    solve(
+        ScriptedEngine([["a ", "Wait ", "b ", "thus", "ly ", "thus", " ", "c wait d"]] * 2),
+        strategy,
+    )
     assert read == ["a Wait b thusly thus "]
 
 

@@ -72,7 +72,9 @@ def test_a_rational_has_one_spelling(number, factor):
     assert canonical(str(number)) != canonical(str(number + 1))
 
 
-@given(st.lists(st.sampled_from(["\\boxed{", "\\text{", "answer is ", *"{}$.,/-\\ 10x"])).map("".join))
+@given(
+    st.lists(st.sampled_from(["\\boxed{", "\\text{", "answer is ", *"{}$.,/-\\ 10x"])).map("".join)
+)
 def test_whatever_is_extracted_is_already_canonical(grader, text):
     answer = grader.extract(text, truncated=False)
     assert answer is None or canonical(answer) == answer != ""

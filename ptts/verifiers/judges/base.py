@@ -28,6 +28,11 @@ class Judge(Configurable, ABC):
         """For each of the others, whether it is heading for the same answer as `trace`."""
 
 
+def judged_text(trace: Trace) -> str:
+    """A finished trace is judged by its reply, and a prefix by all that it has said."""
+    return (trace.finished and trace.reply) or trace.text
+
+
 @dataclass(frozen=True)
 class FunctionJudge(Judge):
     """A plain function of two texts. It may return a probability, where above 0.5 is "same"."""
@@ -35,5 +40,5 @@ class FunctionJudge(Judge):
     function: Callable[[str, str], bool | float]
 
     async def compare(self, ctx: Context, trace: Trace, others: Sequence[Trace]) -> list[bool]:
-        text, texts = trace.text, [other.text for other in others]
+        text, texts = judged_text(trace), list(map(judged_text, others))
         return await asyncio.to_thread(lambda: [self.function(text, t) > 0.5 for t in texts])

@@ -7,7 +7,7 @@ from ptts.core.options import option
 from ptts.core.plugins import Needs
 from ptts.core.trace import Trace
 from ptts.verifiers.embeddings import DEFAULT_EMBEDDER, Embedder
-from ptts.verifiers.judges.base import Judge
+from ptts.verifiers.judges.base import Judge, judged_text
 
 
 @dataclass(frozen=True)
@@ -30,4 +30,4 @@ class EmbeddingJudge(Judge):
         return [float(vector @ other) >= self.threshold for other in vectors]
 
     async def _embed(self, ctx: Context, traces: Sequence[Trace]) -> list[Any]:
-        return await ctx.compute(Embedder(self.model, self.device), [t.text for t in traces])
+        return await ctx.compute(Embedder(self.model, self.device), list(map(judged_text, traces)))

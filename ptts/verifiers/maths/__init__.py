@@ -2,18 +2,22 @@
 
 import asyncio
 
+from ptts.core.plugins import Grader
 from ptts.verifiers.maths.canonical import canonical, is_settled
 from ptts.verifiers.maths.extraction import find_answer
 from ptts.verifiers.maths.symbolic import SymbolicChecker
 
 
-class MathsGrader:
+class MathsGrader(Grader):
     def __init__(self) -> None:
         self._symbolic = SymbolicChecker()
 
     def extract(self, text: str, *, truncated: bool) -> str | None:
         found = find_answer(text, truncated=truncated)
         return None if found is None else canonical(found) or None
+
+    def canonical(self, answer: str) -> str | None:
+        return canonical(answer) or None
 
     async def same(self, first: str, second: str) -> bool:
         first, second = sorted([canonical(first), canonical(second)])

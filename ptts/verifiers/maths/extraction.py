@@ -2,6 +2,8 @@
 
 import re
 
+from ptts.core.thinking import outside_thinking
+
 _BOX = re.compile(r"\\(?:boxed|fbox)\s*\{")
 _BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
 _TAGGED = re.compile(r"<answer>([^<]*)</answer>|####[ \t]*([-+$.\d][^\n]*)")
@@ -12,11 +14,6 @@ _NUMBER = re.compile(
     r"(?:(?<![\w)])[-\u2212])?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?<![\w.])(?=\.\d))(?:\.\d+|/\d+)?"
 )
 _SENTENCE_END = re.compile(r"[.!?](?:\s|$)")
-
-
-def outside_thinking(text: str) -> str:
-    """What follows the last thinking block; nothing, if that block was never closed."""
-    return text.rpartition("</think>")[2].partition("<think>")[0]
 
 
 def find_answer(text: str, *, truncated: bool) -> str | None:

@@ -1,0 +1,187 @@
+"""Recorded traces in place of a model.
+
+A tape is played to its next stop at once, and the strategy's clock decides how much of it is
+seen. The bill holds what was seen and no more, so it is exact and the same in every run.
+"""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import nan
+from random import Random
+from typing import Any, Literal, NoReturn
+
+from ptts.core.account import Account
+from ptts.core.clock import Clock
+from ptts.core.context import PAPER_SCALE
+from ptts.core.errors import UsageError
+from ptts.core.options import Configurable, option, parse_options
+from ptts.core.recording import Recording, Sample
+from ptts.core.sampling import Sampling, derive_seed
+from ptts.core.source import Opening, Place, Tape
+from ptts.core.tokens import Statistics, Tokens
+from ptts.core.watch import Condition, first_hit, new_watch
+
+_MOST_OPEN = 64
+# Recordings are of any length, so nothing is cut off unless the user sets `max_tokens`.
+_UNLIMITED = 2**31
+
+
+@dataclass(frozen=True)
+class _Arguments(Configurable):
+    probe_tokens: int = option(10, "generated tokens billed for each probe", at_least=0)
+
+
+class ReplayModel:
+    name = "replay"
+    features = frozenset({"text", "probes", "logprobs", "rewards"})
+    """The most that a recording can offer. Each is checked again as it is opened."""
+
+    def __init__(self, engine_args: Mapping[str, Any]) -> None:
+        arguments = _Arguments(**parse_options(_Arguments, engine_args, "replay engine"))
+        self.probe_tokens = arguments.probe_tokens
+        self.generated_tokens = 0
+        self.room = asyncio.Semaphore(_MOST_OPEN)
+
+    def default_sampling(self) -> Sampling:
+        return Sampling(max_tokens=_UNLIMITED)
+
+    async def open(self, account: Account, recording: Recording | None) -> "_Source":
+        if recording is None:
+            raise UsageError('the replay engine needs a recording, and there are no "samples"')
+        _check(recording, account)
+        await self.room.acquire()
+        return _Source(self, account, recording)
+
+    def preemptions(self) -> int:
+        return 0
+
+    def close(self) -> None:
+        pass
+
+
+def _check(recording: Recording, account: Account) -> None:
+    needs, samples = account.run.needs, recording.samples
+    fields = {"text": "text", "probes": "probes", "rewards": "reward"}
+    wanted = [fields[feature] for feature in needs.features]
+    if needs.logprobs is not None:
+        wanted.append("confidences" if needs.logprobs else "logprobs")
+    for name in wanted:
+        if any(getattr(sample, name) is None for sample in samples):
+            raise UsageError(f'the run needs each sample\'s "{name}", which this recording lacks')
+    if needs.logprobs and needs.logprobs != (recording.confidence_k or needs.logprobs):
+        raise UsageError(
+            f"confidences over {needs.logprobs} tokens are needed, "
+            f"and those recorded are over {recording.confidence_k}"
+        )
+    if (n := getattr(account.run.strategy, "n", 1)) > len(samples):
+        raise UsageError(f"n is {n}, and only {len(samples)} samples were recorded")
+
+
+class _Source:
+    instruction = ""
+
+    def __init__(self, model: ReplayModel, account: Account, recording: Recording) -> None:
+        self.model, self.account, self.recording = model, account, recording
+        self.ceiling = account.run.sampling.max_tokens
+        scale = recording.length_scale or PAPER_SCALE
+        self.max_tokens = self.length_scale = scale if self.ceiling == _UNLIMITED else self.ceiling
+        self.probes = 0
+        self._tapes: list[_Tape] = []
+        self._undrawn = list(recording.samples)
+        Random(derive_seed(account.seed, "replay")).shuffle(self._undrawn)
+
+    def open(self, places: Sequence[Place], opening: Opening) -> Sequence[Tape]:
+        if opening.question or opening.prefix or opening.sampling or not opening.think:
+            _refuse("other prompts or sampling values")
+        if len(places) > len(self._undrawn):
+            _refuse(f"more than its {len(self.recording.samples)} samples")
+        tapes = [_Tape(self, self._undrawn.pop()) for _ in places]
+        self._tapes += tapes
+        return tapes
+
+    async def close(self) -> None:
+        tokens = sum(tape.length for tape in self._tapes) + self.probes * self.model.probe_tokens
+        self.account.usage.generated_tokens += tokens
+        self.model.generated_tokens += tokens
+        self.model.room.release()
+
+
+class _Tape:
+    prompt_ids: Sequence[int] = ()
+    inserted: Sequence[range] = ()
+
+    def __init__(self, source: _Source, sample: Sample) -> None:
+        self.length = 0
+        self.finish: Literal["end", "cutoff", "halt"] | None = "halt"
+        self._source = source
+        self._sample = sample
+
+    @property
+    def reward(self) -> float | None:
+        return self._sample.reward
+
+    @cached_property
+    def tokens(self) -> Tokens:
+        """Stand-ins for the real ones: a token's id is its position, and its text an even share."""
+        sample, k = self._sample, self._source.account.run.needs.logprobs
+        tokens = Tokens(lambda ids: self._slice(ids[0], ids[-1] + 1) if ids else "", k and 1)
+        statistics = None
+        if k is not None:
+            top = [-confidence for confidence in sample.confidences or ()] if k else []
+            statistics = Statistics(sample.logprobs or [nan] * sample.tokens, [0] * len(top), top)
+        tokens.extend(range(sample.tokens), statistics)
+        return tokens
+
+    def play(self, clock: Clock, limit: int | None, halt: Condition | None) -> None:
+        sample = self._sample
+        end = min(sample.tokens, self._source.ceiling)
+        stop = end if limit is None else min(self.length + limit, end)
+        if halt is not None:
+            stop = first_hit(new_watch(halt), self.tokens, self.length, stop) or stop
+        whole = stop == sample.tokens and not sample.truncated
+        self.length, self.finish = stop, "halt" if stop < end else "end" if whole else "cutoff"
+
+    def cut(self, length: int) -> None:
+        self.length, self.finish = length, "halt"
+
+    def fork(self, place: Place, length: int, suffix: str | Sequence[int]) -> Tape:
+        _refuse("forks")
+
+    def probe(self, place: Place, length: int) -> Tape:
+        source, probes = self._source, self._sample.probes
+        every = source.recording.probe_every
+        if probes is None or not every:
+            _refuse("probes, as it has none")
+        if length < every:
+            _refuse(f"a probe at {length} tokens: its first is at {every}")
+        if length % every:
+            source.account.note(f"probes were read at the last multiple of {every} tokens")
+        source.probes += 1
+        answer = probes[min(length // every, len(probes)) - 1] if probes else None
+        return _Tape(source, Sample(tokens=source.model.probe_tokens, answer=answer))
+
+    def text(self, length: int) -> str:
+        sample = self._sample
+        if sample.text is None and length == sample.tokens:
+            return sample.answer or ""
+        return self._slice(0, length)
+
+    def answer(self) -> str | None:
+        return self._answer
+
+    @cached_property
+    def _answer(self) -> str | None:
+        sample, grader = self._sample, self._source.account.grader
+        if sample.answer_in_text or self.length < sample.tokens:
+            return grader.extract(self._slice(0, self.length), truncated=self.finish == "cutoff")
+        return None if sample.answer is None else grader.canonical(sample.answer)
+
+    def _slice(self, start: int, stop: int) -> str:
+        text, tokens = self._sample.text or "", max(self._sample.tokens, 1)
+        return text[len(text) * start // tokens : len(text) * stop // tokens]
+
+
+def _refuse(what: str) -> NoReturn:
+    raise UsageError(f"a recording cannot serve {what}")

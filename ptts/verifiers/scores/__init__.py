@@ -1,0 +1,20 @@
+"""Verifiers that give a trace a score."""
+
+from ptts.core.plugins import Verifier
+from ptts.core.registry import Registry
+from ptts.verifiers.scores.function import FunctionVerifier
+
+DEFAULT_VERIFIER = "logprob"
+
+VERIFIERS: Registry[Verifier] = Registry(
+    "verifier",
+    group="ptts.verifiers",
+    method="score",
+    builtin={
+        "logprob": "ptts.verifiers.scores.confidence:MeanLogprob",
+        "confidence": "ptts.verifiers.scores.confidence:TokenConfidence",
+        "self-judge": "ptts.verifiers.scores.self_judge:SelfJudge",
+        "recorded": "ptts.verifiers.scores.recorded:RecordedReward",
+    },
+    from_function=FunctionVerifier,
+)
