@@ -7,5 +7,11 @@ AGGREGATORS: Registry[Aggregator] = Registry(
     "aggregator",
     group="ptts.aggregators",
     method="choose",
-    builtin={"majority": "ptts.aggregators.majority:Majority"},
+    builtin={
+        "majority": "ptts.aggregators.majority:Majority",
+        "weighted": "ptts.aggregators.scored:Weighted",
+        "best-score": "ptts.aggregators.scored:BestScore",
+        "borda": "ptts.aggregators.scored:Borda",
+        "similarity": "ptts.aggregators.similarity:Similarity",
+    },
 )

@@ -1,6 +1,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ptts.aggregators.similarity import Similarity
 from ptts.core.context import Context
 from ptts.core.plugins import Choice
 from ptts.core.trace import Trace
@@ -11,7 +12,13 @@ class Majority:
     """The answer that most traces gave, with equivalent answers counted together."""
 
     async def choose(self, ctx: Context, traces: Sequence[Trace]) -> Choice:
-        tally = ctx.tally()
-        for trace in traces:
-            await tally.add(trace)
-        return tally.winner()
+        if ctx.question.open_ended:  # no two essays are equal
+            return await Similarity().choose(ctx, traces)
+        return await weighted_vote(ctx, traces, [1] * len(traces))
+
+
+async def weighted_vote(ctx: Context, traces: Sequence[Trace], weights: Sequence[float]) -> Choice:
+    tally = ctx.tally()
+    for trace, weight in zip(traces, weights, strict=True):
+        await tally.add(trace, weight)
+    return tally.winner()

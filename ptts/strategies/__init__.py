@@ -13,5 +13,12 @@ STRATEGIES: Registry[Strategy] = Registry(
         "single": "ptts.strategies.single:Single",
         "vote": "ptts.strategies.vote:Vote",
         "deepprune": "ptts.strategies.deepprune:DeepPrune",
+        "best-of-n": "ptts.strategies.best_of_n:BestOfN",
+        "speculative-rejection": "ptts.strategies.speculative_rejection:SpeculativeRejection",
+        "dpts": "ptts.strategies.dpts:Dpts",
+        "beam-search": "ptts.strategies.beam_search:BeamSearch",
+        "dvts": "ptts.strategies.dvts:Dvts",
+        "semantic-entropy": "ptts.strategies.semantic_entropy:SemanticEntropy",
+        "skeleton-of-thought": "ptts.strategies.skeleton_of_thought:SkeletonOfThought",
     },
 )

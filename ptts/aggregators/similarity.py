@@ -1,0 +1,55 @@
+"""More Agents' vote for free text."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal
+
+from ptts.core.context import Context
+from ptts.core.options import Configurable, option
+from ptts.core.plugins import Choice, Needs
+from ptts.core.trace import Trace
+from ptts.verifiers.embeddings import DEFAULT_EMBEDDER, Embedder
+
+
+@dataclass(frozen=True)
+class Similarity(Configurable):
+    """The reply that is most like all the others. It is for free text."""
+
+    measure: Literal["bleu", "embedding"] = option("bleu", "bleu or embedding")
+    model: str = option(DEFAULT_EMBEDDER, "the sentence-transformers model, for embedding")
+
+    @property
+    def needs(self) -> Needs:
+        helpers = (Embedder(self.model),) if self.measure == "embedding" else ()
+        return Needs(features=("text",), helpers=helpers)
+
+    async def choose(self, ctx: Context, traces: Sequence[Trace]) -> Choice:
+        pool = [trace for trace in traces if await ctx.admits(trace.answer)] or traces
+        texts = [(ctx.question.code and trace.answer) or trace.reply for trace in pool]
+        if self.measure == "bleu":
+            totals = await asyncio.to_thread(bleu_agreement, texts)
+        else:
+            vectors = await ctx.compute(Embedder(self.model), texts)
+            everyone = sum(vectors)
+            totals = [float(vector @ (everyone - vector)) for vector in vectors]
+        best = max(totals)
+        mean = best / (len(pool) - 1) if len(pool) > 1 else 1.0
+        return Choice.of(pool[totals.index(best)], min(max(mean, 0.0), 1.0))
+
+
+def bleu_agreement(texts: Sequence[str]) -> list[float]:
+    """For each text, the sum of its sentence BLEU, from 0 to 1, against each of the others."""
+    from sacrebleu import BLEU
+
+    metric = BLEU(lowercase=True, effective_order=True)
+
+    @cache
+    def bleu(text: str, reference: str) -> float:
+        return float(metric.sentence_score(text, [reference]).score) / 100
+
+    return [
+        sum(bleu(text, other) for j, other in enumerate(texts) if j != i)
+        for i, text in enumerate(texts)
+    ]

@@ -1,0 +1,35 @@
+"""Diverse Verifier Tree Search, as in Hugging Face's search-and-learn."""
+
+from dataclasses import dataclass
+
+from ptts.core.context import Context
+from ptts.core.errors import UsageError
+from ptts.core.plugins import Choice
+from ptts.core.trace import Trace
+from ptts.strategies.beam_search import BeamSearch
+from ptts.strategies.tree import Node, expand
+
+
+@dataclass(frozen=True)
+class Dvts(BeamSearch):
+    """Split the beam into n / branches subtrees, each of which follows its own best step."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.n > self.branches and self.n % self.branches:
+            raise UsageError(f"n ({self.n}) must be a multiple of branches ({self.branches})")
+
+    async def solve(self, ctx: Context) -> Choice:
+        subtrees = [ctx.branch(self._climb) for _ in range(max(self.n // self.branches, 1))]
+        return await ctx.choose(trace for ends in await ctx.join(subtrees) for trace in ends)
+
+    async def _climb(self, ctx: Context) -> list[Trace]:
+        best: Node | None = None
+        for step in range(1, self.steps + 1):
+            halt = self.separator if step < self.steps else None
+            [children] = await expand(ctx, [(best, min(self.branches, self.n))], halt=halt)
+            best, *others = children
+            ctx.cancel(node.trace for node in others)
+            if best.trace.finished:
+                break
+        return [node.trace for node in children if node.trace.finished]

@@ -1,0 +1,106 @@
+"""SEAT: parallel refinement that stops by semantic entropy (arXiv 2507.06829)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+from math import exp, log
+from statistics import fmean
+from typing import Literal
+
+from ptts.core.context import Context
+from ptts.core.errors import UsageError
+from ptts.core.options import option
+from ptts.core.plugins import Choice, Needs, Strategy, needs_of
+from ptts.core.trace import Trace
+from ptts.verifiers.judges import JUDGES
+from ptts.verifiers.judges.base import Judge
+
+Estimator = Literal["weighted", "discrete", "kuhn"]
+
+_REFINE = (
+    "{problem}\n\nHere are some earlier attempts, which may be wrong.\n\n{attempts}\n\n"
+    "Weigh them against each other, then answer again: {problem}\n\n{instruction}"
+)
+
+
+@dataclass(frozen=True)
+class SemanticEntropy(Strategy):
+    """Answer in rounds, each of which reads the one before, until the answers grow more alike."""
+
+    n: int = option(4, "traces in a round", at_least=1)
+    rounds: int = option(8, "the most rounds", at_least=1)
+    stop: Literal["adaptive", "fixed"] = option("adaptive", "adaptive (beat round 1) or fixed")
+    threshold: float | None = option(None, "the entropy to get under, for the fixed stop")
+    estimator: Estimator = option("weighted", "weighted, discrete or kuhn")
+    judge: str | Judge | None = option(
+        None, "what clusters; equivalence, or entailment if open-ended", plugin=JUDGES
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.stop == "fixed" and self.threshold is None:
+            raise UsageError("the fixed stop needs a threshold, calibrated for your model and n")
+
+    @property
+    def needs(self) -> Needs:
+        own = Needs(("forks", "text"), logprobs=None if self.estimator == "discrete" else 0)
+        return own | needs_of(self.judge and JUDGES.build(self.judge))
+
+    async def solve(self, ctx: Context) -> Choice:
+        # On finished traces, the probe judge is plain equivalence of their answers.
+        judge = JUDGES.build(self.judge or ("entailment" if ctx.question.open_ended else "probe"))
+        bar = self.threshold if self.stop == "fixed" else None
+        traces: list[Trace] = []
+        for _ in range(self.rounds):
+            prompt = replace(ctx.question, text=_refinement(ctx, traces)) if traces else None
+            traces = await ctx.wait(ctx.start(self.n, prompt=prompt))
+            clusters = await _cluster(ctx, judge, traces)
+            value = entropy([[self._logprob(t) for t in c] for c in clusters], self.estimator)
+            if bar is not None and value < bar:
+                return await ctx.choose(traces, "entropy")
+            if self.stop == "adaptive":
+                # Nothing could get under a first round that is already of one mind.
+                if len(clusters) == 1 and bar is None and self.estimator != "kuhn":
+                    return await ctx.choose(traces, "unanimous")
+                bar = value if bar is None else bar
+        return await ctx.choose(traces, "rounds")
+
+    def _logprob(self, trace: Trace) -> float:
+        """The mean over the tokens that follow the thinking."""
+        if self.estimator == "discrete":
+            return 0.0
+        start, tail = 0, ""
+        if "</think>" in trace.text:
+            for start, token in reversed(list(enumerate(trace.tokens()))):  # noqa: B007
+                if "</think>" in (tail := token.text + tail[:16]):
+                    break
+            start += 1
+        return fmean(list(compress(trace.logprobs[start:], trace.mask[start:])) or [0.0])
+
+
+def entropy(clusters: Sequence[Sequence[float]], estimator: Estimator) -> float:
+    """In nats, from the mean log-probability of each answer in each cluster."""
+    masses = [len(c) if estimator == "discrete" else sum(map(exp, c)) for c in clusters]
+    if estimator == "kuhn":
+        return -fmean(map(log, masses))
+    return -sum(p * log(p) for p in (mass / sum(masses) for mass in masses))
+
+
+async def _cluster(ctx: Context, judge: Judge, traces: Sequence[Trace]) -> list[list[Trace]]:
+    """Each trace joins the first cluster whose founder means the same."""
+    await judge.prepare(ctx, traces)
+    clusters = [[traces[0]]]
+    for trace in traces[1:]:
+        verdicts = await judge.compare(ctx, trace, [founder for founder, *_ in clusters])
+        if home := next(compress(clusters, verdicts), None):
+            home.append(trace)
+        else:
+            clusters.append([trace])
+    return clusters
+
+
+def _refinement(ctx: Context, traces: Sequence[Trace]) -> str:
+    replies = [trace.reply or "(It ran out of tokens.)" for trace in traces]
+    attempts = "\n\n".join(f"Attempt {i}:\n{reply}" for i, reply in enumerate(replies, 1))
+    slots = {"problem": ctx.question.text, "attempts": attempts, "instruction": ctx.instruction}
+    return _REFINE.format(**slots).strip()

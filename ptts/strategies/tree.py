@@ -1,0 +1,61 @@
+"""The step that all tree searches share: grow some nodes by a step, and score the children."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from ptts.core.context import Context
+from ptts.core.options import option
+from ptts.core.plugins import Needs, Strategy
+from ptts.core.trace import Trace
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    trace: Trace
+    score: float
+
+
+@dataclass(frozen=True)
+class TreeSearch(Strategy):
+    n: int = option(16, "steps decoded at once", at_least=1)
+    branches: int = option(4, "children of each node", at_least=1)
+
+    default_aggregator = "weighted"
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(features=("forks",), scores=True)
+
+
+async def expand(
+    ctx: Context,
+    parents: Sequence[tuple[Node | None, int]],
+    *,
+    limit: int | None = None,
+    halt: str | None = None,
+    weigh: bool = False,
+) -> list[list[Node]]:
+    """So many children of each parent, best first. None stands for the root.
+
+    Of unfinished children that are token for token the same, one is scored and kept.
+    """
+    broods = [
+        ctx.fork(parent.trace, size, limit=limit, halt=halt)
+        if parent
+        else ctx.start(size, limit=limit, halt=halt)
+        for parent, size in parents
+    ]
+    children = await ctx.wait(child for brood in broods for child in brood)
+    ctx.cancel(child for brood in broods for child in _repeats(brood))
+    distinct = [child for child in children if child.status != "cancelled"]
+    scores = dict(zip(distinct, await (ctx.weigh if weigh else ctx.score)(distinct), strict=True))
+    return [best_first(Node(c, scores[c]) for c in brood if c in scores) for brood in broods]
+
+
+def best_first(nodes: Iterable[Node]) -> list[Node]:
+    return sorted(nodes, key=lambda node: -node.score)
+
+
+def _repeats(brood: Sequence[Trace]) -> list[Trace]:
+    firsts: dict[tuple[int, ...], Trace] = {}
+    return [trace for trace in brood if firsts.setdefault(tuple(trace.ids), trace) is not trace]
