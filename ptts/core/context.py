@@ -36,6 +36,8 @@ class Context:
         self.question = shared.account.question
         self.instruction = shared.source.instruction
         """What asks this model for an answer in a readable form, for use in prompts of your own."""
+        self.features = shared.source.features
+        """What the engine offers, for a strategy that can do without some of it."""
         self.max_tokens = shared.source.max_tokens
         self.length_scale = shared.account.run.length_scale or shared.source.length_scale
         self._shared = shared
@@ -155,12 +157,13 @@ class Context:
             del pending[trace]
             yield trace
 
-    async def probe(self, traces: Iterable[Trace]) -> list[str | None]:
+    async def probe(self, traces: Iterable[Trace], at: int | None = None) -> list[str | None]:
         """Each trace's answer so far, from a short side request that leaves it undisturbed.
 
-        A finished trace gives its own answer, and a repeated probe is free.
+        `at` asks as of an earlier length. A trace that had finished by then gives its own answer,
+        and a repeated probe is free.
         """
-        askers = [trace if trace.finished else self._probe_of(trace) for trace in traces]
+        askers = [self._probe_of(trace, at) for trace in traces]
         await self._clock.earliest([All([Milestone(asker) for asker in askers])])
         return [asker.answer for asker in askers]
 
@@ -277,8 +280,12 @@ class Context:
         self._shared.account.usage.traces_started += 1
         return trace
 
-    def _probe_of(self, trace: Trace) -> Trace:
+    def _probe_of(self, trace: Trace, at: int | None) -> Trace:
         length = trace.length
+        if at is not None and at < length:
+            length = at
+        elif trace.finished:
+            return trace
         probe = self._shared.probes.get((trace, length))
         if probe is None or (probe._clock is not self._clock and not probe.finished):
             place = (*trace.place, _PROBE, length)

@@ -29,7 +29,12 @@ class _Batcher:
         return await future
 
     def close(self) -> None:
-        self._thread.shutdown(cancel_futures=True)
+        self._thread.submit(self._unload)
+        self._thread.shutdown()
+
+    def _unload(self) -> None:
+        if close := getattr(self.loaded.result(), "close", None):
+            close()
 
     async def _work(self) -> None:
         while self._queue:

@@ -63,6 +63,7 @@ class LiveSource:
         self.model = model
         self.tenant = tenant
         self.account = account
+        self.features = model.features
         self.format = model.engine.format
         self.max_tokens = account.run.sampling.max_tokens
         self.length_scale = min(self.max_tokens, model.engine.capacity.context_length)

@@ -26,7 +26,10 @@ class Helper(Protocol[Item_contra, Value_co]):
     """A model beside the generator. Equal helpers are loaded once, so it must be hashable."""
 
     def load(self) -> Callable[[Sequence[Item_contra]], Sequence[tuple[Value_co, int]]]:
-        """A function from a batch to each item's value and the tokens that it cost."""
+        """A function from a batch to each item's value and the tokens that it cost.
+
+        If the function has a `close` method, that is called when the solver closes.
+        """
 
 
 @dataclass(frozen=True)

@@ -70,6 +70,9 @@ class Source(Protocol):
     """One problem's supply of tapes. It writes what they cost to that problem's bill."""
 
     @property
+    def features(self) -> frozenset[str]: ...
+
+    @property
     def max_tokens(self) -> int: ...
 
     @property

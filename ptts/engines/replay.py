@@ -24,6 +24,7 @@ from ptts.core.tokens import Statistics, Tokens
 from ptts.core.watch import Condition, first_hit, new_watch
 
 _MOST_OPEN = 64
+_SAMPLE_FIELDS = {"text": "text", "probes": "probes", "rewards": "reward"}
 # Recordings are of any length, so nothing is cut off unless the user sets `max_tokens`.
 _UNLIMITED = 2**31
 
@@ -63,8 +64,7 @@ class ReplayModel:
 
 def _check(recording: Recording, account: Account) -> None:
     needs, samples = account.run.needs, recording.samples
-    fields = {"text": "text", "probes": "probes", "rewards": "reward"}
-    wanted = [fields[feature] for feature in needs.features]
+    wanted = [_SAMPLE_FIELDS[feature] for feature in needs.features]
     if needs.logprobs is not None:
         wanted.append("confidences" if needs.logprobs else "logprobs")
     for name in wanted:
@@ -87,6 +87,11 @@ class _Source:
         self.ceiling = account.run.sampling.max_tokens
         scale = recording.length_scale or PAPER_SCALE
         self.max_tokens = self.length_scale = scale if self.ceiling == _UNLIMITED else self.ceiling
+        self.features = frozenset(
+            feature
+            for feature, name in _SAMPLE_FIELDS.items()
+            if all(getattr(sample, name) is not None for sample in recording.samples)
+        )
         self.probes = 0
         self._tapes: list[_Tape] = []
         self._undrawn = list(recording.samples)
