@@ -1,6 +1,6 @@
 """What a call asks for, resolved and checked without loading any model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,7 +8,7 @@ from ptts.aggregators import AGGREGATORS
 from ptts.core.errors import UsageError
 from ptts.core.options import options_of
 from ptts.core.plugins import Aggregator, Needs, Strategy, Verifier, needs_of
-from ptts.core.registry import under
+from ptts.core.registry import Registry, under
 from ptts.strategies import DEFAULT_STRATEGY, STRATEGIES
 from ptts.verifiers.judges import JUDGES
 from ptts.verifiers.scores import DEFAULT_VERIFIER, VERIFIERS
@@ -64,10 +64,12 @@ def _name(spec: Any) -> str:
     return spec if isinstance(spec, str) else getattr(spec, "__name__", type(spec).__name__)
 
 
-def catalogue() -> dict[str, list[dict[str, Any]]]:
-    """All that can be plugged in, as `ptts list` shows it."""
-    return {
-        "strategies": STRATEGIES.describe(),
-        "verifiers": VERIFIERS.describe() + JUDGES.describe(),
-        "aggregators": AGGREGATORS.describe(),
-    }
+def catalogue(own: Sequence[str] = ()) -> dict[str, list[dict[str, Any]]]:
+    """All that can be plugged in, as `ptts list` shows it, with the user's import paths."""
+    registries: list[Registry[Any]] = [STRATEGIES, AGGREGATORS, JUDGES, VERIFIERS]
+    extra: dict[Registry[Any], list[str]] = {registry: [] for registry in registries}
+    for path in own:
+        plugin = STRATEGIES.load(path)
+        extra[next((r for r in registries if r.accepts(plugin)), VERIFIERS)].append(path)
+    strategies, aggregators, judges, verifiers = (r.describe(extra[r]) for r in registries)
+    return {"strategies": strategies, "verifiers": verifiers + judges, "aggregators": aggregators}

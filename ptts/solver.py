@@ -8,7 +8,7 @@ from contextlib import aclosing
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from ptts.core.account import Run
 from ptts.core.engine import Engine
@@ -17,6 +17,7 @@ from ptts.core.live import LiveModel
 from ptts.core.loop import LoopThread
 from ptts.core.plugins import Aggregator, Strategy, Verifier
 from ptts.core.result import Result
+from ptts.core.rollout import Group, SampleGroup, group_of
 from ptts.core.runtime import Job, Model, Outcome, Runtime
 from ptts.core.sampling import Sampling, derive_seed
 from ptts.engines import check_features, load_engine
@@ -28,7 +29,11 @@ from ptts.verifiers.graders import AllGraders
 
 Problems = Iterable[str | Mapping[str, Any]] | os.PathLike[str]
 
+T = TypeVar("T")
+
 log = logging.getLogger("ptts")
+
+_UNTOUCHED = {"temperature": 1, "top_p": 1, "top_k": 0, "min_p": 0, "repetition_penalty": 1}
 
 
 class Solver:
@@ -111,9 +116,8 @@ class Solver:
         Each call draws new samples, unless it is given a `seed` of its own.
         """
         plan = self._plan(strategy, n=n, options=options, aggregator=aggregator, verifier=verifier)
-        return self._thread.call(
-            _in_order(self._outcomes(plan, _listed(problems), seed=seed, **sampling))
-        )
+        outcomes = self._outcomes(plan, _listed(problems), seed=seed, **sampling)
+        return self._thread.call(_in_order(outcomes, _result))
 
     async def asolve(
         self,
@@ -129,8 +133,21 @@ class Solver:
     ) -> list[Result]:
         """`solve` that leaves the caller's event loop free. Cancelling it cancels its traces."""
         plan = self._plan(strategy, n=n, options=options, aggregator=aggregator, verifier=verifier)
-        results = self._outcomes(plan, _listed(problems), seed=seed, **sampling)
-        return await self._thread.acall(_in_order(results))
+        outcomes = self._outcomes(plan, _listed(problems), seed=seed, **sampling)
+        return await self._thread.acall(_in_order(outcomes, _result))
+
+    def rollouts(
+        self, problems: Problems, *, n: int = 8, seed: int | None = None, **sampling: Any
+    ) -> list[Group]:
+        """A group of n samples for each problem, in input order.
+
+        What the model recommends is not used here: unless you set otherwise, sampling is at
+        temperature 1 and untruncated, since anything else skews a trainer's ratios.
+        """
+        asked = {k: v for k, v in [*self._sampling.items(), *sampling.items()] if v is not None}
+        plan, jobs = self._plan(SampleGroup, n=n), _listed(problems)
+        outcomes = self._outcomes(plan, jobs, seed=seed, grade_traces=True, **_UNTOUCHED | asked)
+        return self._thread.call(_in_order(outcomes, group_of))
 
     def close(self) -> None:
         """Cancel what still runs, and free the model unless it is the caller's own."""
@@ -202,7 +219,11 @@ def _listed(problems: Problems) -> list[Job]:
     return [Job(position, problem) for position, problem in enumerate(read)]
 
 
-async def _in_order(outcomes: AsyncGenerator[Outcome]) -> list[Result]:
+def _result(outcome: Outcome) -> Result:
+    return outcome.result
+
+
+async def _in_order(outcomes: AsyncGenerator[Outcome], keep: Callable[[Outcome], T]) -> list[T]:
     async with aclosing(outcomes):
-        by_position = {outcome.job.position: outcome.result async for outcome in outcomes}
+        by_position = {outcome.job.position: keep(outcome) async for outcome in outcomes}
     return [by_position[position] for position in sorted(by_position)]

@@ -5,12 +5,13 @@ import click
 
 
 @click.command("list")
+@click.argument("own", nargs=-1, metavar="[MODULE:NAME]...")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-def list_plugins(as_json: bool) -> None:
-    """List the strategies, verifiers and aggregators, with their options."""
+def list_plugins(own: tuple[str, ...], as_json: bool) -> None:
+    """List the strategies, verifiers and aggregators, with their options, and any of your own."""
     from ptts.plan import catalogue
 
-    sections = catalogue()
+    sections = catalogue(own)
     if as_json:
         click.echo(json.dumps(sections, indent=2, default=str))
     else:

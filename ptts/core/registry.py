@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from importlib import import_module
 from importlib.metadata import entry_points
@@ -56,6 +56,9 @@ class Registry(Generic[T]):
                 raise unknown(self.kind, module, self.paths()) from error
             raise UsageError(f"cannot load {self.kind} {name!r}: {describe(error)}") from error
 
+    def accepts(self, plugin: object) -> bool:
+        return hasattr(plugin, self._method)
+
     def build(self, spec: Any, options: Mapping[str, Any] | None = None) -> T:
         options = dict(options or {})
         label = spec if isinstance(spec, str) else getattr(spec, "__name__", type(spec).__name__)
@@ -64,7 +67,7 @@ class Registry(Generic[T]):
             if colon and name in self._builtin and (known := options_of(self.load(name))):
                 label, spec, options = name, name, {next(iter(known)): value, **options}
             spec = self.load(spec)
-        if not hasattr(spec, self._method):
+        if not self.accepts(spec):
             if not (self._from_function and callable(spec)):
                 raise UsageError(f"{label} is no {self.kind}: it has no {self._method}() method")
             if isinstance(spec, type):
@@ -73,10 +76,10 @@ class Registry(Generic[T]):
         plugin: T = self._configure(spec, options, label)
         return plugin
 
-    def describe(self) -> list[dict[str, Any]]:
+    def describe(self, own: Sequence[str] = ()) -> list[dict[str, Any]]:
         """Each plug-in with its options. One that fails to load is listed with the reason."""
         entries = []
-        for name in self.paths():
+        for name in [*self.paths(), *own]:
             try:
                 plugin = self.load(name)
                 summary = " ".join((plugin.__doc__ or "").strip().split("\n\n")[0].split())

@@ -1,0 +1,72 @@
+"""Sampling once, with all that a replay may later ask for."""
+
+from dataclasses import dataclass, field, replace
+from itertools import count
+from weakref import WeakKeyDictionary
+
+from ptts.core.context import Context
+from ptts.core.options import option
+from ptts.core.plugins import Choice, Needs, Strategy
+from ptts.core.problem import Problem
+from ptts.core.recording import Recording, Sample
+from ptts.core.runtime import Outcome
+from ptts.core.trace import Trace
+
+_CONFIDENCE_K = 20
+_DECIMALS = 4
+
+
+@dataclass(frozen=True)
+class Recorder(Strategy):
+    """Finishes n traces. Each is probed while it runs, when its prefix is surely in the cache."""
+
+    n: int = option(16, "traces to record", at_least=1)
+    probe_every: int | None = option(None, "0 for no probes", at_least=0)
+    confidences: bool = False
+    _recordings: WeakKeyDictionary[Trace, Recording] = field(
+        default_factory=WeakKeyDictionary, init=False, repr=False, compare=False
+    )
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(("forks",), logprobs=_CONFIDENCE_K if self.confidences else None)
+
+    async def solve(self, ctx: Context) -> Choice:
+        # Closer than 32 tokens, the probes would cost as much as the traces.
+        every = max(ctx.scaled(500), 32) if self.probe_every is None else self.probe_every
+        traces = ctx.start(self.n)
+        probes: dict[Trace, list[str | None]] = {trace: [] for trace in traces}
+        for depth in count(every, every) if every else ():
+            await ctx.wait(traces, until=depth)
+            if not (open_ := [t for t in traces if t.length > depth or not t.finished]):
+                break
+            for trace, answer in zip(open_, await ctx.probe(open_, at=depth), strict=True):
+                probes[trace].append(answer)
+        await ctx.wait(traces)
+        self._recordings[traces[0]] = Recording(
+            samples=[self._sample(trace, probes[trace] if every else None) for trace in traces],
+            probe_every=every or None,
+            confidence_k=_CONFIDENCE_K if self.confidences else None,
+            length_scale=ctx.length_scale,
+        )
+        return await ctx.choose(traces)
+
+    def recorded(self, outcome: Outcome) -> Problem:
+        """The problem of an outcome that did not fail, with its recording."""
+        return replace(outcome.job.problem, recording=self._recordings.pop(outcome.traces[0]))
+
+    def _sample(self, trace: Trace, probes: list[str | None] | None) -> Sample:
+        sample = Sample(
+            tokens=trace.length,
+            answer=trace.answer,
+            text=trace.text,
+            truncated=trace.truncated,
+            probes=probes,
+        )
+        if not self.confidences:
+            return sample
+        return replace(
+            sample,
+            logprobs=[round(logprob, _DECIMALS) for logprob in trace.logprobs],
+            confidences=[round(token.confidence, _DECIMALS) for token in trace.tokens()],
+        )

@@ -1,0 +1,118 @@
+"""In these trees a step is one word, the child's path, and scores are looked up by it."""
+
+import pytest
+
+from ptts.core.errors import UsageError
+from ptts.strategies.beam_search import BeamSearch
+from ptts.strategies.dpts import Dpts
+from ptts.strategies.dvts import Dvts
+from tests.scripted import ScriptedEngine, solve
+
+
+def search(strategy, scores, ends=(), default=0.01, depth=5):
+    """The paths that were expanded, in order, and the result. A path in `ends` finishes."""
+    stepwise = not isinstance(strategy, Dpts)
+
+    def script(ask):
+        path = "".join(map(str, ask.place))
+        if path in ends or len(path) >= depth:
+            return [f" {path} \\boxed{{{path}}}"]
+        return [f" {path}", "\n\n" if stepwise else " ", f" \\boxed{{{path}}}"]
+
+    def verifier(_, response):
+        return scores.get([word for word in response.split() if word.isdigit()][-1], default)
+
+    engine = ScriptedEngine(script)
+    result = solve(engine, strategy, verifier=verifier)
+    parents = ("".join(map(str, ask.place[:-1])) for ask in engine.asks)
+    return [path for path in dict.fromkeys(parents) if path], result
+
+
+UNEVEN = {"00": 0.9, "01": 0.8, "02": 0.7, "03": 0.6, "10": 0.4, "11": 0.3, "12": 0.2, "13": 0.1}
+
+
+def test_beam_search_keeps_the_best_of_all_and_dvts_the_best_of_each_subtree():
+    beams, _ = search(BeamSearch(8, 4), UNEVEN | {"0": 0.5, "1": 0.5}, depth=3)
+    subtrees, _ = search(Dvts(8, 4), UNEVEN, depth=3)
+    assert [path for path in beams if len(path) == 2] == ["00", "01"]
+    assert sorted(path for path in subtrees if len(path) == 2) == ["00", "10"]
+
+
+def test_beam_search_stops_at_n_finished_and_weighs_them():
+    expanded, result = search(BeamSearch(4, 2), {"31": 0.9}, ends={"0", "1", "30", "31"})
+    assert (expanded, result.answer) == (["2", "3"], "31")
+
+
+@pytest.mark.parametrize("kind", [BeamSearch, Dvts])
+def test_the_last_step_runs_to_the_end(kind):
+    assert search(kind(2, 2, steps=2), {}, depth=9)[1].answer is not None
+
+
+def test_identical_steps_are_scored_and_kept_once():
+    scored = []
+    engine = ScriptedEngine(lambda ask: " \\boxed{1}" if ask.length else "same\n\n more")
+    solve(engine, BeamSearch(4, 2), verifier=lambda _, text: scored.append(text) or 1)
+    assert scored.count("same\n\n") == 1
+    assert {ask.place[0] for ask in engine.asks if ask.length} == {0}
+
+
+def test_dvts_needs_whole_subtrees():
+    with pytest.raises(UsageError, match="multiple of branches"):
+        Dvts(6, 4)
+
+
+def test_early_stop_and_deep_seek():
+    history = [0.9, 0.7, 0.8]
+    assert not Dpts().inherits(0.60, True, history, paths=0)
+    assert Dpts().inherits(0.70, False, history, paths=0)
+
+
+def test_at_the_threshold_an_exploiter_is_dropped_and_an_explorer_promoted():
+    dpts = Dpts(early_stop=0.5, deep_seek=0.5)
+    assert [dpts.inherits(0.25, exploits, [0.5, 0.5], 0) for exploits in (True, False)] == [
+        False,
+        True,
+    ]
+
+
+def test_after_enough_paths_the_threshold_is_the_best_so_far():
+    assert [Dpts().inherits(0.85, True, [0.9, 0.7], paths) for paths in (5, 6)] == [True, False]
+
+
+def one_slot(**options):
+    return Dpts(2, 2, step=2, exploit=1, **options)
+
+
+def test_an_exploiter_keeps_its_slot_from_a_better_node():
+    assert search(one_slot(rounds=3), {"0": 0.9, "1": 0.85, "00": 0.8})[0] == ["0", "00"]
+
+
+def test_a_free_slot_goes_by_confidence_and_a_dropped_child_comes_back():
+    scores = {"0": 0.9, "1": 0.7, "00": 0.5, "10": 0.2}
+    assert search(one_slot(rounds=4), scores)[0] == ["0", "1", "00"]
+
+
+@pytest.mark.parametrize(("finished", "goes_on"), [(5, False), (4, True)])
+def test_the_search_stops_once_enough_paths_beat_every_open_node(finished, goes_on):
+    dpts = Dpts(6, 6, step=2, rounds=2)
+    expanded, _ = search(dpts, {"0": 0.95}, ends=set("012345"[:finished]), default=0.9)
+    assert bool(expanded) is goes_on
+
+
+@pytest.mark.parametrize(("budget", "width"), [(1000, 4), (20, 2), (1, 1)])
+def test_the_batch_follows_the_token_budget(budget, width):
+    assert len(search(Dpts(16, 4, step=2, budget=budget, rounds=2), {})[0]) == width
+
+
+def test_if_no_path_has_ended_the_best_node_is_finished():
+    engine = ScriptedEngine(lambda ask: f" {ask.place[-1]}" * (9 - ask.length) + " \\boxed{3}")
+    assert solve(engine, Dpts(4, 2, step=2, rounds=2)).answer == "3"
+
+
+@pytest.mark.parametrize("strategy", ["dpts", "beam-search", "dvts"])
+def test_live(live, strategy):
+    options = {"branches": 2} | ({"step": 8} if strategy == "dpts" else {"separator": " the"})
+    story = ["Tell the story of the sea."]
+    [result] = live.solve(story, strategy, n=2, options=options, max_tokens=24, seed=0)
+    assert (result.error, bool(result.text)) == (None, True)
+    assert result.usage.traces_started > 2
