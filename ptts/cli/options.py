@@ -40,6 +40,48 @@ def _key_values(flag: str, name: str, callback: Any, help: str) -> Callable[[Any
     )
 
 
+def _field(flag: str, role: str, **details: Any) -> Callable[[Any], Any]:
+    """All of these reach the command as one mapping, `fields`."""
+
+    def collect(ctx: click.Context, _: click.Parameter, value: str | None) -> None:
+        fields = ctx.params.setdefault("fields", {})
+        if value is not None:
+            fields[role] = value
+
+    return click.option(flag, callback=collect, expose_value=False, **details)
+
+
+def _named_field(role: str, holds: str) -> Callable[[Any], Any]:
+    return _field(f"--{role}-field", role, metavar="NAME", help=f"The field that holds {holds}.")
+
+
+field_options = _stack(
+    _named_field("problem", "the problem"),
+    _named_field("answer", "the reference answer"),
+    _named_field("id", "the id"),
+    _named_field("choices", "the options to choose from"),
+    _field(
+        "--choice-answer",
+        "choice_answer",
+        type=click.Choice(["letter", "text", "from-0", "from-1"]),
+        help="How the reference names the right option.",
+    ),
+)
+response_field_option = _named_field("response", "the response")
+
+# Named as `open_problems` names them: `fields`, `limit` and `open_ended`.
+input_options = _stack(
+    field_options,
+    click.option(
+        "--limit", type=click.IntRange(min=1), metavar="K", help="Only the first K problems."
+    ),
+    click.option("--open-ended", is_flag=True, help="The whole reply is the answer."),
+)
+
+overwrite_option = click.option(
+    "--overwrite", is_flag=True, help="Start afresh instead of going on from the output so far."
+)
+
 plugin_options = _stack(
     _key_values("--set", "options", _pairs, "A strategy's option; `ptts list` shows them."),
     click.option("--aggregator", metavar="NAME", help="How to choose among finished traces."),

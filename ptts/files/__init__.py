@@ -1,1 +1,1 @@
-"""Reading and writing problems and results."""
+"""Reading and writing problems, results and recordings."""

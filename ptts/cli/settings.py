@@ -1,0 +1,62 @@
+"""What a run's output depends on, so that only the same run may take it up again."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from ptts.core.options import options_of
+from ptts.files.problems import ProblemSet
+from ptts.plan import Plan
+
+# These say where the work is done and how much at once. After running out of memory, a user must
+# be able to change them and go on.
+_CAPACITY = frozenset(
+    {
+        "enforce_eager",
+        "gpu_memory_utilization",
+        "kv_cache_memory_bytes",
+        "max_num_batched_tokens",
+        "max_num_seqs",
+        "pipeline_parallel_size",
+        "replicas",
+        "tensor_parallel_size",
+    }
+)
+_SECRET = re.compile(r"(^|[_-])(key|token|secret|password|authorization|headers)$", re.IGNORECASE)
+_URL_LOGIN = re.compile(r"(?<=://)[^/@\s]*@")
+
+
+def run_settings(
+    command: str,
+    problems: ProblemSet,
+    model: Mapping[str, Any],
+    plan: Plan | None = None,
+    **more: Any,
+) -> dict[str, Any]:
+    """For `open_journal`. `model` holds the values of `model_options`, the seed among them.
+
+    Options are taken from the plan as resolved, so naming a default changes nothing.
+    """
+    settings = {"command": command, "input": {"problems": len(problems), "sha256": problems.digest}}
+    return settings | _described({**(_plan(plan) if plan else {}), **model, **more})  # type: ignore[no-any-return]
+
+
+def _plan(plan: Plan) -> dict[str, Any]:
+    return {"strategy": plan.strategy, "aggregator": plan.aggregator, "verifier": plan.verifier}
+
+
+def _described(value: Any) -> Any:
+    if value is None or isinstance(value, int | float):
+        return value
+    if isinstance(value, str):
+        return _URL_LOGIN.sub("", value)
+    if isinstance(value, Plan):
+        return _described(_plan(value))
+    if isinstance(value, Mapping):
+        kept = [key for key in value if key not in _CAPACITY and not _SECRET.search(str(key))]
+        return {str(key): _described(value[key]) for key in kept}
+    if isinstance(value, list | tuple):
+        return list(map(_described, value))
+    name = getattr(value, "__qualname__", type(value).__qualname__)
+    options = {} if isinstance(value, type) else options_of(value)
+    return {"name": name} | {key: _described(getattr(value, key)) for key in options}

@@ -1,0 +1,58 @@
+"""The reference answer of a row."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from ptts.files.choices import right_letter
+from ptts.files.row import Row, as_text, shown
+
+_GSM8K_MARK = re.compile(r"(?:^|\s)####[ \t]*(\S[^\n#]*)\Z")
+# Without a marked answer, a "solution" longer than this is working and not an answer.
+_LONGEST_BARE_SOLUTION = 40
+
+
+def read_reference(row: Row, options: Mapping[str, Any]) -> str | None:
+    name = row.name_of("answer")
+    if name is None and options:
+        name = next((key for key in ("correct", "answer_index") if row.get(key) is not None), None)
+    answer = _from_solution(row) if name is None else row.get(name)
+    if isinstance(answer, list | tuple) and len(answer) <= 1:
+        answer = answer[0] if answer else None
+    if isinstance(answer, list | tuple | Mapping | bytes):
+        raise row.error(
+            f'"{name}" must be one text or number, not {shown(answer)}. '
+            "Name another field with --answer-field."
+        )
+    if answer is None:
+        return None
+    if options:
+        return right_letter(row, answer, options)
+    return _marked(as_text(answer)) or as_text(answer) or None
+
+
+def _from_solution(row: Row) -> str | None:
+    solution = row.get("solution")
+    if not isinstance(solution, str | int | float):
+        return None
+    text = as_text(solution)
+    is_bare = len(text) <= _LONGEST_BARE_SOLUTION and not re.search(r"[a-z]{2} [a-z]{2}|\n", text)
+    return _marked(text) or (text if is_bare else None)
+
+
+def _marked(text: str) -> str | None:
+    """The answer that ends a worked solution: after GSM8K's `####`, or in MATH's one box."""
+    if "####" in text and (match := _GSM8K_MARK.search(text)):
+        return match[1].strip()
+    before, box, rest = text.rpartition("\\boxed")
+    # Boxes with no working between them are the parts of one answer, which the grader reads.
+    if not box or (box in before and not re.search(r"[a-z]{2} [a-z]{2} [a-z]{2}", before)):
+        return None
+    rest, depth = rest.lstrip(), 0
+    if not rest.startswith("{"):
+        return rest.partition("$")[0].strip() or None
+    for brace in re.finditer(r"\\.|[{}]", rest):
+        depth += {"{": 1, "}": -1}.get(brace[0], 0)
+        if depth == 0:
+            return rest[1 : brace.start()].strip() or None
+    return None

@@ -1,0 +1,176 @@
+"""One row of any format, with fields that are found however their names are spelt."""
+
+import ast
+import json
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import lru_cache
+from numbers import Integral, Real
+from typing import Any
+
+from ptts.core.errors import UsageError
+
+Fields = Mapping[str, str]
+"""What the user has said about a file: the field that holds its `problem`, `answer`, `id`,
+`choices` or `response`, and in `choice_answer` how an answer names a choice."""
+
+Tiers = Sequence[Sequence[str]]
+
+# A name in an earlier tier wins. Two in one tier must agree.
+USUAL_NAMES: Mapping[str, Tiers] = {
+    "problem": [
+        ["problem"],
+        ["question", "prompt", "query", "problem_text", "question_text", "problem_statement"],
+        ["messages", "conversations"],
+        ["text", "input", "instruction"],
+    ],
+    "answer": [
+        ["answer"],
+        [
+            *("final_answer", "gold_answer", "correct_answer", "expected_answer"),
+            *("reference_answer", "ground_truth", "reward_model.ground_truth", "answer_key"),
+        ],
+        ["answers", "reference", "target", "gold", "label"],
+    ],
+    "id": [["id"], ["unique_id"], ["task_id"], ["problem_id"], ["question_id"], ["problem_num"]],
+    "choices": [["choices", "options"]],
+    "response": [["response"], ["completion", "generation", "prediction", "output"]],
+}
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """A value that can be read in two ways. It is refused only if it is needed."""
+
+    reason: str
+
+
+class Row:
+    def __init__(self, values: Any, where: str, fields: Fields | None = None) -> None:
+        self.where = where
+        self.fields = fields or {}
+        if not isinstance(values, Mapping):
+            raise self.error('expected an object with a "problem" field')
+        self._names = list(values)
+        self._values: dict[str, Any] = {}
+        for name, value in values.items():
+            if self._values.setdefault(fold(name), value) is not value:
+                self._values[fold(name)] = either(name, self._values[fold(name)], value)
+
+    def __contains__(self, name: str) -> bool:
+        return fold(name) in self._values
+
+    def error(self, cause: str) -> UsageError:
+        return UsageError(f"{self.where}: {cause}")
+
+    def missing(self, role: str) -> UsageError:
+        name = self.fields.get(role, role)
+        found = ", ".join(shown(str(known)) for known in self._names[:12]) or "none"
+        return self.error(
+            f'no "{name}" field with text in it. Name the right one with --{role}-field; '
+            f"the fields are {found}."
+        )
+
+    def get(self, name: str) -> Any:
+        """None if it is absent or blank. A name with dots reaches into objects."""
+        if "." in name and name not in self:
+            outer, _, inner = name.partition(".")
+            nested = self.structure(outer)
+            return Row(nested, self.where).get(inner) if isinstance(nested, Mapping) else None
+        value = self.verbatim(name)
+        return None if _blank(value) else value
+
+    def verbatim(self, name: str) -> Any:
+        value = self._values.get(fold(name))
+        if isinstance(value, Doubt):
+            raise self.error(value.reason)
+        return value
+
+    def text(self, name: str) -> str:
+        value = self.verbatim(name)
+        if isinstance(value, str):
+            return value
+        if _blank(value):
+            return ""
+        raise self.error(f'"{name}" must be text, not {shown(value)}')
+
+    def structure(self, name: str) -> Any:
+        """A list or an object, even where a table could only hold it as text."""
+        return unpacked(self.get(name))
+
+    def items(self, name: str) -> Sequence[Any]:
+        value = self.structure(name)
+        if value is not None and not isinstance(value, list | tuple):
+            raise self.error(f'"{name}" must be a list, not {shown(value)}')
+        return value or ()
+
+    def name_of(self, role: str) -> str | None:
+        """The field that plays this role and is filled in, if there is one."""
+        if named := self.fields.get(role):
+            if named not in self and named.partition(".")[0] not in self:
+                raise self.missing(role)
+            return named
+        for tier in USUAL_NAMES[role]:
+            filled = [name for name in tier if self.get(name) is not None]
+            for other in filled[1:]:
+                if as_text(self.get(other)) != as_text(self.get(filled[0])):
+                    raise self.error(
+                        f'both "{filled[0]}" and "{other}" could be the {role}. '
+                        f"Choose with --{role}-field."
+                    )
+            if filled:
+                return filled[0]
+        return None
+
+
+@lru_cache(maxsize=1024)
+def fold(name: object) -> str:
+    """`Final Answer`, `finalAnswer` and `final_answer` are one name."""
+    return re.sub(r"[\s_\ufeff\u200b-]", "", str(name)).casefold()
+
+
+def either(name: str, first: Any, second: Any) -> Any:
+    """The value of a field that is there twice."""
+    if _blank(first) or _blank(second) or as_text(first) == as_text(second):
+        return second if _blank(first) else first
+    return Doubt(f"{shown(name)} is there twice, with different values")
+
+
+def unpacked(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if not isinstance(value, str) or value.lstrip()[:1] not in ("[", "{"):
+        return value
+    # pandas writes Python's notation into a CSV file, and NumPy's, which has no commas.
+    try:
+        return json.loads(value)
+    except (ValueError, RecursionError):
+        if re.search(r"""['"]\s+['"]""", value):
+            return value
+    try:
+        return ast.literal_eval(value.strip())
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return value
+
+
+def as_text(value: Any) -> str:
+    """Numbers as a person would write them: 27 for 27.0, and no exponent."""
+    if isinstance(value, Real) and not isinstance(value, Integral) and math.isfinite(value):
+        written = str(value)
+        return written if "/" in written else f"{Decimal(written).normalize():f}"
+    return str(value).strip()
+
+
+def shown(value: Any) -> str:
+    """Short enough for a message."""
+    written = json.dumps(value, ensure_ascii=False, default=str, skipkeys=True)
+    return written if len(written) <= 60 else f"{written[:57]}..."
+
+
+def _blank(value: Any) -> bool:
+    if isinstance(value, str):
+        return not value or value.isspace()
+    return value is None or (isinstance(value, float) and math.isnan(value))
