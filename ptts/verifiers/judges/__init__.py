@@ -10,6 +10,7 @@ JUDGES: Registry[Judge] = Registry(
     builtin={
         "probe": "ptts.verifiers.judges.probe:ProbeJudge",
         "embedding": "ptts.verifiers.judges.embedding:EmbeddingJudge",
+        "entailment": "ptts.verifiers.judges.entailment:EntailmentJudge",
     },
     from_function=FunctionJudge,
 )

@@ -1,0 +1,44 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from ptts.core.context import Context
+from ptts.core.options import option
+from ptts.core.plugins import Needs
+from ptts.core.trace import Trace
+from ptts.verifiers.judges.base import Judge, judged_text
+from ptts.verifiers.judges.cross_encoder import PairClassifier
+
+DEFAULT_NLI_MODEL = "cross-encoder/nli-deberta-v3-small"
+
+
+@dataclass(frozen=True)
+class EntailmentJudge(Judge):
+    """Call two replies the same when, to an NLI model, each follows from the other."""
+
+    model: str = option(DEFAULT_NLI_MODEL, "an NLI cross-encoder")
+    rule: Literal["strict", "loose"] = option(
+        "strict", "strict (entailment both ways) or loose (one way, and no contradiction)"
+    )
+    device: str | None = option(None, "where it runs; by default the best there is")
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(features=("text",), helpers=(self._classifier,))
+
+    async def compare(self, ctx: Context, trace: Trace, others: Sequence[Trace]) -> list[bool]:
+        text, *texts = (f"{ctx.question.text} {judged_text(t)}" for t in (trace, *others))
+        pairs = [p for other in texts if other != text for p in ((text, other), (other, text))]
+        logits = await self._classifier.classify(ctx, pairs)
+        label = {p: max(row, key=row.__getitem__) for p, row in zip(pairs, logits, strict=True)}
+        return [t == text or self._same({label[text, t], label[t, text]}) for t in texts]
+
+    def _same(self, labels: set[str]) -> bool:
+        if self.rule == "strict":
+            return labels == {"entailment"}
+        return "entailment" in labels and "contradiction" not in labels
+
+    @property
+    def _classifier(self) -> PairClassifier:
+        labels = ("entailment",) if self.rule == "strict" else ("entailment", "contradiction")
+        return PairClassifier(self.model, self.device, labels)
