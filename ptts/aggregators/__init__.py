@@ -13,5 +13,6 @@ AGGREGATORS: Registry[Aggregator] = Registry(
         "best-score": "ptts.aggregators.scored:BestScore",
         "borda": "ptts.aggregators.scored:Borda",
         "similarity": "ptts.aggregators.similarity:Similarity",
+        "execution": "ptts.aggregators.execution:Execution",
     },
 )

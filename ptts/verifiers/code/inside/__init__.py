@@ -1,0 +1,1 @@
+"""What runs inside the sandbox. It can import the standard library, and nothing else of ptts."""
