@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from ptts import __version__
+from ptts.cli.eval import evaluate_strategies
 from ptts.cli.list import list_plugins
 from ptts.cli.solve import solve
 from ptts.core.errors import PttsError, describe
@@ -39,4 +40,5 @@ def main() -> None:
 
 
 main.add_command(solve)
+main.add_command(evaluate_strategies)
 main.add_command(list_plugins)

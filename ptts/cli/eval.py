@@ -1,0 +1,152 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO
+
+import click
+
+from ptts.cli.options import (
+    input_options,
+    model_options,
+    overwrite_option,
+    plugin_options,
+    verbose_option,
+)
+
+if TYPE_CHECKING:
+    from ptts.eval.findings import Findings
+
+# A table is never squeezed to fit, as that would cut digits off.
+_ANY_WIDTH = 1000
+
+
+def _budgets(ctx: click.Context, param: click.Parameter, lists: tuple[str, ...]) -> list[int]:
+    parts = (part for listed in lists for part in listed.split(","))
+    return [click.IntRange(min=1).convert(part, param, ctx) for part in parts]
+
+
+@click.command("eval")
+@click.argument("problems")
+@click.option(
+    "--strategy",
+    "strategies",
+    multiple=True,
+    metavar="NAME",
+    help="A name from `ptts list`, or module:Name. Repeat it for more.",
+)
+@click.option(
+    "-n",
+    "budgets",
+    multiple=True,
+    metavar="N,N,...",
+    callback=_budgets,
+    help="The budgets to try: the most traces for a problem.",
+)
+@click.option(
+    "--repeats",
+    type=click.IntRange(min=1),
+    default=1,
+    metavar="R",
+    help="Solve each problem R times, with other samples.",
+)
+@click.option("--one-at-a-time", is_flag=True, help="Measure latency alone, and not under load.")
+@click.option(
+    "--timeline",
+    "timelines",
+    multiple=True,
+    metavar="ID",
+    help="A problem whose traces the report draws. By default the first three.",
+)
+@plugin_options
+@model_options
+@input_options
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="FOLDER",
+    help="Where report.html and summary.json go.",
+)
+@overwrite_option
+@verbose_option
+def evaluate_strategies(
+    problems: str,
+    strategies: tuple[str, ...],
+    budgets: list[int],
+    repeats: int,
+    one_at_a_time: bool,
+    timelines: tuple[str, ...],
+    options: dict[str, str],
+    aggregator: str | None,
+    verifier: str | None,
+    fields: dict[str, str],
+    limit: int | None,
+    open_ended: bool,
+    output: Path,
+    overwrite: bool,
+    verbose: bool,
+    **model: Any,
+) -> None:
+    """Measure accuracy against cost, beside plain voting.
+
+    --set KEY=VALUE goes to each strategy that has the option, --set STRATEGY.KEY=VALUE to one.
+    """
+    from ptts.cli.progress import errors_console, progress
+    from ptts.cli.settings import run_settings
+    from ptts.cli.terminal import plain, reserved_stdout, set_up_logging
+    from ptts.eval.evaluation import evaluate
+    from ptts.eval.folder import REPORT, SUMMARY, open_folder, save
+    from ptts.eval.sweep import Sweep, plan_cells
+    from ptts.files.problems import open_problems
+
+    set_up_logging(verbose)
+    with reserved_stdout() as stdout:
+        cells = plan_cells(
+            strategies,
+            budgets,
+            options=options,
+            aggregator=aggregator,
+            verifier=verifier,
+            engine=model["engine"],
+        )
+        how: dict[str, Any] = {
+            "repeats": repeats,
+            "one_at_a_time": one_at_a_time,
+            "timelines": timelines,
+        }
+        plans = {f"{cell.plan.name}, n = {cell.n}": cell.plan for cell in cells}
+        with open_problems(problems, fields=fields, limit=limit, open_ended=open_ended) as chosen:
+            settings = run_settings("eval", chosen, model, sweep=plans, **how)
+            with open_folder(output, settings, overwrite=overwrite) as journal:
+                findings = evaluate(Sweep(cells=cells, **how), chosen, model, journal, progress)
+                if findings.succeeded:
+                    save(findings, settings, output)
+        if findings.succeeded:
+            _print_tables(findings, stdout)
+            errors_console().print(plain(f"Wrote {output / REPORT} and {output / SUMMARY}."))
+        for note in findings.notes:
+            errors_console().print(plain(note))
+    if findings.failed:
+        raise SystemExit(1)
+
+
+def _print_tables(findings: Findings, stdout: TextIO) -> None:
+    from textwrap import fill
+
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    from ptts.cli.terminal import plain
+    from ptts.eval.tables import headline, tables
+
+    console = Console(file=stdout, width=_ANY_WIDTH, markup=False, emoji=False, highlight=False)
+    console.print(plain(f"{findings.setting.title}: {headline(findings)}."))
+    for table in tables(findings):
+        first, *figures = table.header
+        columns = (Column(name, justify="right") for name in figures)
+        grid = Table(first, *columns, box=None, pad_edge=False)
+        for cells in table.rows:
+            grid.add_row(*map(plain, cells))
+        console.print("\n" + fill(f"{table.title}. {table.caption}", 100), style="dim")
+        console.print(grid)

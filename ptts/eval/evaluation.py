@@ -1,0 +1,185 @@
+"""Runs a sweep on one model load. Each outcome goes to a journal, so a stopped sweep resumes."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
+from functools import cached_property
+from itertools import islice
+from math import ceil, inf
+from pathlib import PurePath
+from time import perf_counter
+from typing import Any
+
+from ptts.core.errors import UsageError
+from ptts.core.runtime import Job
+from ptts.eval.findings import COST_TOLERANCE, Findings, Setting, gather
+from ptts.eval.hardware import describe_source
+from ptts.eval.summary import Summary
+from ptts.eval.sweep import Cell, Sweep, plain_vote
+from ptts.eval.trial import Baseline, Trial
+from ptts.files.journal import Journal
+from ptts.files.problems import ProblemSet
+from ptts.solver import Solver
+
+Progress = Callable[
+    [str, int, Summary, Callable[[], int]], AbstractContextManager[Callable[[], None]]
+]
+"""Given a label, a total, the results and the tokens so far, it gives what to call after each."""
+
+_DEFAULT_TIMELINES = 3
+
+
+def evaluate(
+    sweep: Sweep,
+    problems: ProblemSet,
+    model: Mapping[str, Any],
+    journal: Journal,
+    progress: Progress = lambda *_: nullcontext(lambda: None),
+) -> Findings:
+    """`model` holds the arguments of the `Solver`, which is made only if there is work left."""
+    with ExitStack() as stack:
+        return _Evaluation(sweep, problems, model, journal, progress, stack).run()
+
+
+class _Evaluation:
+    def __init__(
+        self,
+        sweep: Sweep,
+        problems: ProblemSet,
+        model: Mapping[str, Any],
+        journal: Journal,
+        progress: Progress,
+        stack: ExitStack,
+    ) -> None:
+        self._sweep, self._problems, self._model = sweep, problems, model
+        self._journal, self._progress, self._stack = journal, progress, stack
+        self._live = model.get("engine") != "replay"
+        self._seed: int = model.get("seed", 0)
+        self._trials: dict[str, Trial] = {}
+        self._sources: dict[str, None] = {}
+        self._graded: dict[int, int] = {}
+        self._drawn: dict[str, int] = {}
+        self._scarcest: Job | None = None
+        """Under replay, the problem with the fewest recorded samples."""
+        self._survey()
+
+    def run(self) -> Findings:
+        cells, most = self._sweep.cells, _samples(self._scarcest)
+        self._rehearse(cells)
+        for cell in cells:
+            self._trials[cell.trial] = Trial(cell.plan, self._graded, self._sweep.repeats)
+        curve = self._finish_with_baseline(min(max(cell.n for cell in cells), most)).curve
+        if curve.votes:
+            # A strategy that works in rounds can cost more than a vote of its n.
+            dearest = max(trial.mean("generated_tokens") for trial in self._trials.values())
+            excess = dearest / max(curve.generated_tokens(curve.width), 1)
+            if excess > 1 + COST_TOLERANCE and curve.width < most:
+                curve = self._finish_with_baseline(min(ceil(curve.width * excess), most)).curve
+        return gather(self._sweep, self._trials, curve, self._setting())
+
+    @cached_property
+    def _solver(self) -> Solver:
+        return self._stack.enter_context(Solver(**self._model))
+
+    def _survey(self) -> None:
+        wanted = self._sweep.timelines
+        for job in self._first_jobs():
+            self._graded[job.position] = len(self._graded)
+            if job.problem.id in wanted or not (wanted or len(self._drawn) >= _DEFAULT_TIMELINES):
+                self._drawn.setdefault(job.problem.id, job.position)
+            if not self._live and (not self._scarcest or _samples(job) < _samples(self._scarcest)):
+                self._scarcest = job
+        name = self._problems.name
+        if not self._graded:
+            raise UsageError(
+                f"{name} has no reference answers or tests to grade against. "
+                "Name their field with --answer-field, or use ptts solve."
+            )
+        if missing := [id_ for id_ in wanted if id_ not in self._drawn]:
+            ids = ", ".join(job.problem.id for job in islice(self._first_jobs(), 3))
+            raise UsageError(
+                f"--timeline: no graded problem of {name} has the id {missing[0]!r}. "
+                f"Its ids begin {ids}."
+            )
+
+    def _rehearse(self, cells: Sequence[Cell]) -> None:
+        """A recording that cannot serve a plan says so now, before anything is written."""
+        if self._scarcest:
+            for cell in {
+                cell.plan.name: cell for cell in sorted(cells, key=lambda c: c.n)
+            }.values():
+                try:
+                    list(self._solver._stream(cell.plan, [self._scarcest], seed=self._seed))
+                except UsageError as error:
+                    raise UsageError(f"{cell.plan.name}: {error}") from error
+
+    def _finish_with_baseline(self, width: float) -> Baseline:
+        vote = plain_vote(int(width))
+        baseline = Baseline(vote.plan, self._graded, self._sweep.repeats, vote.n)
+        self._trials[vote.trial] = baseline
+        unfinished = {name: trial for name, trial in self._trials.items() if trial.remaining}
+        for entry in self._journal.entries():
+            if entry["trial"] in unfinished:
+                unfinished[entry["trial"]].add(entry)
+                self._sources[entry["source"]] = None
+        for name, trial in unfinished.items():
+            if trial.remaining:
+                self._finish(name, trial)
+        return baseline
+
+    def _finish(self, name: str, trial: Trial) -> None:
+        solver = self._solver
+        source, tokens_before = describe_source(solver._model.name), solver.generated_tokens
+        self._sources[source] = None
+        last = 0.0
+
+        def jobs() -> Iterator[Job]:
+            nonlocal last
+            last = perf_counter()  # only now are the plan's judges and reward models loaded
+            for first in self._first_jobs():
+                every = (Job(first.position, first.problem, n) for n in range(self._sweep.repeats))
+                yield from filter(trial.lacks, every)
+
+        def tokens() -> int:
+            return solver.generated_tokens - tokens_before
+
+        outcomes = solver._stream(
+            trial.plan,
+            jobs(),
+            seed=self._seed,
+            grade_traces=True,
+            one_at_a_time=self._sweep.one_at_a_time,
+        )
+        progress = self._progress(name, trial.remaining, trial.summary, tokens)
+        with closing(outcomes), progress as advance:
+            for outcome in outcomes:
+                job, now = outcome.job, perf_counter()
+                drawn = job.repeat == 0 and self._drawn.get(job.problem.id) == job.position
+                entry, last = trial.entry(outcome, now - last, drawn=drawn), now
+                # A failure is not kept, so that the same command tries it again.
+                if not outcome.result.error:
+                    self._journal.append({"trial": name, "source": source, **entry})
+                trial.add(entry)
+                advance()
+
+    def _first_jobs(self) -> Iterator[Job]:
+        jobs = (Job(position, problem) for position, problem in enumerate(self._problems))
+        return (job for job in jobs if job.problem.has_reference)
+
+    def _setting(self) -> Setting:
+        skipped = len(self._problems) - len(self._graded)
+        note = f"Left out for lack of a reference: {skipped:,} of {len(self._problems):,} problems."
+        title = PurePath(self._problems.name).name
+        return Setting(
+            title=f"{model} on {title}" if (model := self._model.get("model")) else title,
+            source=" and ".join(self._sources),
+            live=self._live,
+            problems=len(self._graded),
+            notes=[note] if skipped else [],
+        )
+
+
+def _samples(job: Job | None) -> float:
+    """A live model has no end of them."""
+    if job is None:
+        return inf
+    return len(job.problem.recording.samples) if job.problem.recording else 0

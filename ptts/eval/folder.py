@@ -1,0 +1,46 @@
+"""The output folder of an evaluation: its journal, summary.json and report.html."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ptts.core.errors import UsageError
+from ptts.eval.findings import Findings
+from ptts.eval.report import render_report
+from ptts.files.journal import Journal, open_journal
+
+JOURNAL, SUMMARY, REPORT = "attempts.jsonl", "summary.json", "report.html"
+
+
+@contextmanager
+def open_folder(folder: Path, settings: Mapping[str, Any], *, overwrite: bool) -> Iterator[Journal]:
+    """A summary or a report is replaced only by the same evaluation, or if asked."""
+    is_new = not folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with open_journal(folder / JOURNAL, settings, overwrite=overwrite) as journal:
+            taken = [path for name in (SUMMARY, REPORT) if (path := folder / name).exists()]
+            if taken and not overwrite and next(journal.entries(), None) is None:
+                raise UsageError(f"{taken[0]} exists. Choose another folder, or pass --overwrite.")
+            yield journal
+    finally:
+        if is_new and not any(folder.iterdir()):
+            folder.rmdir()
+
+
+def save(findings: Findings, settings: Mapping[str, Any], folder: Path) -> None:
+    summary = findings.to_dict() | {"settings": settings}
+    _write(folder / SUMMARY, json.dumps(summary, indent=2) + "\n")
+    _write(folder / REPORT, render_report(findings, settings))
+
+
+def _write(path: Path, text: str) -> None:
+    """All or nothing, so that a full disk leaves no half of a file."""
+    draft = path.with_name(f".{path.name}.writing")
+    try:
+        draft.write_text(text, encoding="utf-8", errors="backslashreplace")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,34 @@
+"""Where a figure came from, in words."""
+
+import os
+import platform
+import re
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+
+def describe_source(engine: str) -> str:
+    """Call it once the model is loaded, as it asks torch only if the engine has imported it."""
+    if engine == "replay":
+        return "replayed from a recording"
+    if engine == "server":
+        return "live on a server whose hardware is not known"
+    return f"live with {engine} on {_gpus() or _processor()}"
+
+
+def _gpus() -> str | None:
+    if (torch := sys.modules.get("torch")) is None:
+        return None
+    if torch.cuda.is_available():
+        name, count = torch.cuda.get_device_name(), torch.cuda.device_count()
+        return str(name) if count == 1 else f"a machine with {count} of {name}"
+    return "an Apple GPU" if torch.backends.mps.is_available() else None
+
+
+def _processor() -> str:
+    name = platform.machine()
+    with suppress(OSError):
+        if found := re.search(r"model name\s*:\s*(.+)", Path("/proc/cpuinfo").read_text()):
+            name = found[1].strip()
+    return f"{os.cpu_count()} CPU cores ({name}), no GPU"

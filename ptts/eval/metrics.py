@@ -1,0 +1,65 @@
+"""The statistics of an evaluation. The unit is a problem, as its repeats are not independent."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from math import comb, inf, sqrt
+from statistics import NormalDist
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ptts.core.errors import UsageError
+from ptts.eval.summary import wilson_interval
+
+Scores = NDArray[np.float64]
+"""For each problem, the share of its repeats that were right."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A mean over problems, and its 95% interval."""
+
+    mean: float
+    low: float
+    high: float
+
+    def named(self, name: str) -> dict[str, float]:
+        return {name: self.mean, f"{name}_low": self.low, f"{name}_high": self.high}
+
+
+def accuracy(scores: Scores) -> Estimate:
+    mean = float(scores.mean())
+    low, high = wilson_interval(float(scores.sum()), len(scores))
+    return Estimate(mean, min(low, mean), max(high, mean))
+
+
+def paired_difference(scores: Scores, baseline: Scores, repeats: int) -> Estimate:
+    """The interval counts one more attempt won and one more lost, so that a few problems on which
+    two methods happen to agree do not pass for proof that they are equal."""
+    differences = scores - baseline
+    padded = np.append(differences, [1 / repeats, -1 / repeats])
+    mean, centre = float(differences.mean()), float(padded.mean())
+    margin = NormalDist().inv_cdf(0.975) * float(padded.std()) / sqrt(len(padded))
+    return Estimate(mean, max(min(centre - margin, mean), -1), min(max(centre + margin, mean), 1))
+
+
+def pass_at_k(samples: int, right: int, k: int) -> float:
+    """The chance that k of the samples, drawn without replacement, hold a right one."""
+    if not 1 <= k <= samples:
+        raise UsageError(f"pass@{k} cannot be estimated from {samples} samples")
+    return 1 - comb(samples - right, k) / comb(samples, k)
+
+
+def frontier(points: Iterable[tuple[float, float]]) -> list[tuple[float, float]]:
+    """The pairs of cost and accuracy that no other beats on both, the cheapest first."""
+    best, unbeaten = -inf, []
+    for cost, score in sorted(points, key=lambda point: (point[0], -point[1])):
+        if score > best:
+            best = score
+            unbeaten.append((cost, score))
+    return unbeaten
+
+
+def doublings(most: int) -> list[int]:
+    """1, 2, 4 and so on, ending at `most`."""
+    return sorted({2**power for power in range(most.bit_length())} | {most})

@@ -1,0 +1,111 @@
+"""The findings as tables of text, which the terminal and the report both show."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from ptts.eval.findings import Comparison, Findings, Row
+from ptts.eval.metrics import Estimate
+
+_NOTHING = "-"
+
+Columns = Mapping[str, Callable[[Row], str]]
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+def headline(findings: Findings) -> str:
+    setting = findings.setting
+    problems, repeats = _counted(setting.problems, "problem"), _counted(findings.repeats, "repeat")
+    return f"{problems}, {repeats}, {setting.source}"
+
+
+def tables(findings: Findings) -> list[Table]:
+    def table(title: str, caption: str, columns: Columns) -> Table:
+        rows = [
+            [row.strategy, str(row.n), *(cell(row) for cell in columns.values())]
+            for row in findings.rows
+        ]
+        return Table(title, caption, ["Strategy", "n", *columns], rows)
+
+    paired = "In percent, with 95% intervals over problems. Differences are paired, in points."
+    if any(row.equal_cost and not row.cost_is_matched for row in findings.rows):
+        paired += " * No vote costs as much or as little, so this is the nearest."
+    shares = "Means for one problem. The last two columns are shares of the traces that finished."
+    found = [table("Accuracy", paired, _ACCURACY), table("Cost", shares, _COST)]
+    if findings.latency:
+        found.append(table("Speed", f"Latency was measured {findings.latency}.", _SPEED))
+    if sizes := list(findings.pass_at_k):
+        votes = [findings.votes[k - 1] for k in sizes]
+        rows = [
+            ["vote", *(_percent(vote.accuracy.mean) for vote in votes)],
+            ["pass@k", *map(_percent, findings.pass_at_k.values())],
+            ["Generated tokens", *(f"{vote.generated_tokens:,.0f}" for vote in votes)],
+            ["Sequential tokens", *(f"{vote.sequential_tokens:,.0f}" for vote in votes)],
+        ]
+        found.append(Table("Baseline", findings.baseline_method, ["k", *map(str, sizes)], rows))
+    return found
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.1f}"
+
+
+def _with_interval(estimate: Estimate, sign: str = "") -> str:
+    mean, low, high = (f"{100 * share:{sign}z.1f}" for share in vars(estimate).values())
+    return f"{mean} ({low} to {high})"
+
+
+def _difference(comparison: Comparison | None) -> str:
+    return _with_interval(comparison.difference, "+") if comparison else _NOTHING
+
+
+def _vote_at_equal_cost(row: Row) -> str:
+    if row.equal_cost is None:
+        return _NOTHING
+    vote, mark = row.equal_cost.vote, "" if row.cost_is_matched else "*"
+    return f"{_percent(vote.accuracy.mean)} (n = {vote.n:.1f}{mark})"
+
+
+def _share(share: float | None) -> str:
+    return _NOTHING if share is None else f"{share:.1%}"
+
+
+def _usage(name: str, decimals: int = 0) -> Callable[[Row], str]:
+    return lambda row: f"{row.usage[name]:,.{decimals}f}"
+
+
+def _speed(name: str, decimals: int) -> Callable[[Row], str]:
+    return lambda row: f"{getattr(row.speed, name):,.{decimals}f}"
+
+
+_ACCURACY: Columns = {
+    "Accuracy": lambda row: _with_interval(row.accuracy),
+    "Against vote\nat the same n": lambda row: _difference(row.same_n),
+    "Vote at\nequal cost": _vote_at_equal_cost,
+    "Against vote\nat equal cost": lambda row: _difference(row.equal_cost),
+}
+_COST: Columns = {
+    "Generated\ntokens": _usage("generated_tokens"),
+    "Sequential\ntokens": _usage("sequential_tokens"),
+    "Prefill\ntokens": _usage("prefill_tokens"),
+    "Verifier\ntokens": _usage("verifier_tokens"),
+    "Traces\nstarted": _usage("traces_started", 1),
+    "Traces\ncancelled": _usage("traces_cancelled", 1),
+    "Cut\noff": lambda row: _share(row.traces_cut_off),
+    "No\nanswer": lambda row: _share(row.traces_unanswered),
+}
+_SPEED: Columns = {
+    "Tokens\na second": _speed("tokens_per_second", 0),
+    "Median\nseconds": _speed("median_seconds", 2),
+    "95th percentile\nseconds": _speed("p95_seconds", 2),
+}
