@@ -22,6 +22,7 @@ _CAPACITY = frozenset(
         "tensor_parallel_size",
     }
 )
+_PLUGINS = ("strategy", "aggregator", "verifier")
 _SECRET = re.compile(r"(^|[_-])(key|token|secret|password|authorization|headers)$", re.IGNORECASE)
 _URL_LOGIN = re.compile(r"(?<=://)[^/@\s]*@")
 
@@ -38,11 +39,7 @@ def run_settings(
     Options are taken from the plan as resolved, so naming a default changes nothing.
     """
     settings = {"command": command, "input": {"problems": len(problems), "sha256": problems.digest}}
-    return settings | _described({**(_plan(plan) if plan else {}), **model, **more})  # type: ignore[no-any-return]
-
-
-def _plan(plan: Plan) -> dict[str, Any]:
-    return {"strategy": plan.strategy, "aggregator": plan.aggregator, "verifier": plan.verifier}
+    return {**settings, **_described(plan or {}), **_described({**model, **more})}
 
 
 def _described(value: Any) -> Any:
@@ -51,7 +48,7 @@ def _described(value: Any) -> Any:
     if isinstance(value, str):
         return _URL_LOGIN.sub("", value)
     if isinstance(value, Plan):
-        return _described(_plan(value))
+        return {part: _described(getattr(value, part)) for part in _PLUGINS}
     if isinstance(value, Mapping):
         kept = [key for key in value if key not in _CAPACITY and not _SECRET.search(str(key))]
         return {str(key): _described(value[key]) for key in kept}

@@ -71,9 +71,9 @@ def right_letter(row: Row, answer: Any, options: Mapping[str, Any]) -> str:
 
 def _from_columns(row: Row) -> dict[str, Any]:
     for prefix in _COLUMN_PREFIXES:
-        letters = list(takewhile(lambda c, p=prefix: row.get(p + c) is not None, ascii_uppercase))  # type: ignore[misc]
-        if len(letters) > 1:
-            return {letter: row.get(prefix + letter) for letter in letters}
+        cells = ((letter, row.get(prefix + letter)) for letter in ascii_uppercase)
+        if len(options := dict(takewhile(lambda cell: cell[1] is not None, cells))) > 1:
+            return options
     return {}
 
 

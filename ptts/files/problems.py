@@ -16,7 +16,7 @@ from ptts.files.choices import read_choices, with_listing
 from ptts.files.code import read_code
 from ptts.files.recordings import read_recording, recording_line
 from ptts.files.reference import read_reference
-from ptts.files.row import USUAL_NAMES, Fields, Row, as_text, shown
+from ptts.files.row import Fields, Row, as_text, names_for, shown
 from ptts.files.sources import Source, Table, open_table
 
 
@@ -29,11 +29,8 @@ def read_problems(source: Source, *, fields: Fields | None = None) -> Iterator[P
 def as_problems(values: Iterable[Any]) -> Iterator[Problem]:
     """Each value is a question, a list of chat messages, or a mapping like a line of a file."""
     for position, value in enumerate(values):
-        if isinstance(value, Problem):
-            yield value
-        else:
-            record = {"problem": value} if isinstance(value, str) or is_chat(value) else value
-            yield _problem(Row(record, f"item {position}"), position)
+        is_ready = isinstance(value, Problem)
+        yield value if is_ready else _problem(Row(value, f"item {position}"), position)
 
 
 def read_responses(
@@ -157,7 +154,7 @@ def _response(row: Row) -> str:
     if name is None:
         if is_chat(row.get("messages")) and (reply := read_chat(row, "messages")[2]) is not None:
             return reply
-        if not any(usual in row for tier in USUAL_NAMES["response"] for usual in tier):
+        if not any(usual in row for usual in names_for("response", row.fields)):
             raise row.missing("response")
         return ""
     response = row.get(name)

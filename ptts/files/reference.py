@@ -8,6 +8,8 @@ from ptts.files.choices import right_letter
 from ptts.files.row import Row, as_text, shown
 
 _GSM8K_MARK = re.compile(r"(?:^|\s)####[ \t]*(\S[^\n#]*)\Z")
+# JSON reads the start of \frac, \boxed, \text or \times as a control character.
+_LOST_BACKSLASH = re.compile(r"\A[^\\]*?(\frac|\x08oxed|\text\{|\times)")
 # Without a marked answer, a "solution" longer than this is working and not an answer.
 _LONGEST_BARE_SOLUTION = 40
 
@@ -26,6 +28,8 @@ def read_reference(row: Row, options: Mapping[str, Any]) -> str | None:
         )
     if answer is None:
         return None
+    if isinstance(answer, str) and _LOST_BACKSLASH.search(answer):
+        raise row.error(f"in JSON, write each backslash of the answer {shown(answer)} twice")
     if options:
         return right_letter(row, answer, options)
     return _marked(as_text(answer)) or as_text(answer) or None

@@ -4,7 +4,9 @@ import ast
 import json
 import math
 import re
+import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
@@ -12,10 +14,14 @@ from numbers import Integral, Real
 from typing import Any
 
 from ptts.core.errors import UsageError
+from ptts.files.limits import is_too_deep
 
 Fields = Mapping[str, str]
 """What the user has said about a file: the field that holds its `problem`, `answer`, `id`,
 `choices` or `response`, and in `choice_answer` how an answer names a choice."""
+
+Located = tuple[str, Any]
+"""Where a row is, in words for a message, and its values."""
 
 Tiers = Sequence[Sequence[str]]
 
@@ -40,6 +46,8 @@ USUAL_NAMES: Mapping[str, Tiers] = {
     "response": [["response"], ["completion", "generation", "prediction", "output"]],
 }
 
+_ADJACENT_STRINGS = re.compile(r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)(\s+(?=['"]))?""")
+
 
 @dataclass(frozen=True)
 class Doubt:
@@ -52,6 +60,8 @@ class Row:
     def __init__(self, values: Any, where: str, fields: Fields | None = None) -> None:
         self.where = where
         self.fields = fields or {}
+        if isinstance(values, str | list | tuple):  # A bare question, or a bare chat.
+            values = {"problem": values}
         if not isinstance(values, Mapping):
             raise self.error('expected an object with a "problem" field')
         self._names = list(values)
@@ -76,10 +86,12 @@ class Row:
 
     def get(self, name: str) -> Any:
         """None if it is absent or blank. A name with dots reaches into objects."""
-        if "." in name and name not in self:
+        if fold(name) not in self._values:
+            if "." not in name:
+                return None
             outer, _, inner = name.partition(".")
             nested = self.structure(outer)
-            return Row(nested, self.where).get(inner) if isinstance(nested, Mapping) else None
+            return None if not isinstance(nested, Mapping) else Row(nested, self.where).get(inner)
         value = self.verbatim(name)
         return None if _blank(value) else value
 
@@ -132,6 +144,13 @@ def fold(name: object) -> str:
     return re.sub(r"[\s_\ufeff\u200b-]", "", str(name)).casefold()
 
 
+def names_for(role: str, fields: Fields) -> set[str]:
+    """All the folded names that a field with this role may have at the top of a row."""
+    usual = [name for tier in USUAL_NAMES[role] for name in tier]
+    names = [fields[role]] if role in fields else usual
+    return {fold(part) for name in names for part in (name, name.partition(".")[0])}
+
+
 def either(name: str, first: Any, second: Any) -> Any:
     """The value of a field that is there twice."""
     if _blank(first) or _blank(second) or as_text(first) == as_text(second):
@@ -144,23 +163,24 @@ def unpacked(value: Any) -> Any:
         return value.tolist()
     if not isinstance(value, str) or value.lstrip()[:1] not in ("[", "{"):
         return value
-    # pandas writes Python's notation into a CSV file, and NumPy's, which has no commas.
-    try:
-        return json.loads(value)
-    except (ValueError, RecursionError):
-        if re.search(r"""['"]\s+['"]""", value):
-            return value
-    try:
-        return ast.literal_eval(value.strip())
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        return value
+    for parse in (json.loads, _python_literal):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            parsed = parse(value.strip())
+            return value if is_too_deep(parsed) else parsed
+    return value
+
+
+def _python_literal(text: str) -> Any:
+    """pandas writes a list into a CSV file as Python does, or as NumPy does: with no commas."""
+    with warnings.catch_warnings(action="ignore"):
+        return ast.literal_eval(_ADJACENT_STRINGS.sub(lambda m: m[1] + "," * bool(m[2]), text))
 
 
 def as_text(value: Any) -> str:
     """Numbers as a person would write them: 27 for 27.0, and no exponent."""
     if isinstance(value, Real) and not isinstance(value, Integral) and math.isfinite(value):
         written = str(value)
-        return written if "/" in written else f"{Decimal(written).normalize():f}"
+        return written if "/" in written else f"{Decimal(written):f}".removesuffix(".0")
     return str(value).strip()
 
 
