@@ -1,5 +1,6 @@
 """The reference answer of a row."""
 
+import json
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -8,8 +9,10 @@ from ptts.files.choices import right_letter
 from ptts.files.row import Row, as_text, shown
 
 _GSM8K_MARK = re.compile(r"(?:^|\s)####[ \t]*(\S[^\n#]*)\Z")
-# JSON reads the start of \frac, \boxed, \text or \times as a control character.
-_LOST_BACKSLASH = re.compile(r"\A[^\\]*?(\frac|\x08oxed|\text\{|\times)")
+# Where a backslash was not doubled, JSON reads the start of a LaTeX command as a control character.
+_LOST_BACKSLASH = re.compile(
+    r"\frac|\x08(oxed|egin|eta|inom)|\t(ext[a-z]*\{|frac|heta|imes\b)|\right\b"
+)
 # Without a marked answer, a "solution" longer than this is working and not an answer.
 _LONGEST_BARE_SOLUTION = 40
 
@@ -28,8 +31,8 @@ def read_reference(row: Row, options: Mapping[str, Any]) -> str | None:
         )
     if answer is None:
         return None
-    if isinstance(answer, str) and _LOST_BACKSLASH.search(answer):
-        raise row.error(f"in JSON, write each backslash of the answer {shown(answer)} twice")
+    if isinstance(answer, str):
+        answer = _LOST_BACKSLASH.sub(lambda lost: json.dumps(lost[0])[1:-1], answer)
     if options:
         return right_letter(row, answer, options)
     return _marked(as_text(answer)) or as_text(answer) or None
