@@ -11,6 +11,8 @@ JUDGES: Registry[Judge] = Registry(
         "probe": "ptts.verifiers.judges.probe:ProbeJudge",
         "embedding": "ptts.verifiers.judges.embedding:EmbeddingJudge",
         "entailment": "ptts.verifiers.judges.entailment:EntailmentJudge",
+        "lm": "ptts.verifiers.judges.lm:LanguageModelJudge",
+        "trained": "ptts.verifiers.judges.trained:TrainedJudge",
     },
     from_function=FunctionJudge,
 )

@@ -14,6 +14,8 @@ VERIFIERS: Registry[Verifier] = Registry(
         "logprob": "ptts.verifiers.scores.confidence:MeanLogprob",
         "confidence": "ptts.verifiers.scores.confidence:TokenConfidence",
         "self-judge": "ptts.verifiers.scores.self_judge:SelfJudge",
+        "orm": "ptts.verifiers.rewards.verifiers:OutcomeReward",
+        "prm": "ptts.verifiers.rewards.verifiers:ProcessReward",
         "recorded": "ptts.verifiers.scores.recorded:RecordedReward",
     },
     from_function=FunctionVerifier,

@@ -1,0 +1,63 @@
+from dataclasses import asdict
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ptts.cli.options import verbose_option
+
+
+@click.command("train-judge")
+@click.argument("recordings", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    metavar="FOLDER",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Where the judge is saved.",
+)
+@click.option("--overwrite", is_flag=True, help="Replace a judge that the folder holds.")
+@click.option("--base", metavar="ID_OR_FOLDER", help="The encoder to start from.")
+@click.option("--depth", type=int, help="Prefix length, at a length scale of 32,768.")
+@click.option("--max-length", type=int, help="The most tokens read of a pair.")
+@click.option("--held-out", type=float, help="The share of problems kept for testing.")
+@click.option("--max-pairs", type=int, help="The most pairs to train on, and to test on.")
+@click.option("--oversample", type=int, help="How often each differing pair is shown.")
+@click.option("--alpha", type=float, help="The focal loss's weight on agreeing pairs.")
+@click.option("--gamma", type=float, help="The focal loss's exponent.")
+@click.option("--epochs", type=int, help="Passes over the pairs.")
+@click.option("--batch-size", type=int, help="Pairs in a step.")
+@click.option("--learning-rate", type=float, help="At its peak.")
+@click.option("--device", help="By default the best there is.")
+@click.option("--seed", type=int, help="For the split, the order and the new weights.")
+@verbose_option
+def train_judge(
+    recordings: tuple[Path, ...], output: Path, overwrite: bool, verbose: bool, **settings: Any
+) -> None:
+    """Fit a pair judge for deepprune on recordings, and test it on unseen problems."""
+    import json
+
+    from ptts.cli.terminal import plain, reserved_stdout, set_up_logging
+    from ptts.eval import judge_training
+    from ptts.files.problems import read_problems
+
+    set_up_logging(verbose)
+    training = judge_training.Training(**{k: v for k, v in settings.items() if v is not None})
+    judge_training.check_folder(output, overwrite=overwrite)
+    with reserved_stdout() as stdout:
+        problems = chain.from_iterable(map(read_problems, recordings))
+        report = judge_training.train_judge(problems, output, training)
+        print(json.dumps(asdict(report)), file=stdout)
+
+    overall, within = (
+        "undefined" if value is None else f"{value:.2f}"
+        for value in (report.auroc, report.auroc_within_problems)
+    )
+    click.echo(
+        f"AUROC on {report.held_out_problems:,} unseen problems: {overall}; within a problem: "
+        f"{within}. Chance is 0.5.\n"
+        f"Use it with: --strategy deepprune --set judge=trained:{plain(str(output))}",
+        err=True,
+    )
