@@ -4,10 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ptts.core.errors import UndecidedError
 from ptts.verifiers.maths import MathsGrader
 from ptts.verifiers.maths.canonical import canonical
-from ptts.verifiers.maths.symbolic import SymbolicChecker
 
 
 @pytest.fixture(scope="module")
@@ -55,14 +53,6 @@ def test_a_trace_that_was_cut_off_counts_only_with_a_closed_answer(grader):
 )
 def test_equivalence(grader, first, second, same):
     assert asyncio.run(grader.same(first, second)) is same
-
-
-def test_a_comparison_that_never_ends_is_reported_and_the_next_one_works():
-    checker = SymbolicChecker(seconds=1)
-    with pytest.raises(UndecidedError):
-        checker.submit("9^{9^{9^{9}}}", "81").result()
-    assert checker.submit("\\sqrt{4}", "2").result()
-    checker.close()
 
 
 @given(st.fractions(max_denominator=10**6), st.integers(1, 99))

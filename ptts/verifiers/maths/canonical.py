@@ -1,61 +1,51 @@
-"""One spelling for each rational number, and a tidied one for everything else."""
+"""One spelling for each rational number, and a tidied one for everything else.
+
+Only literals are read here: nothing is calculated, so it is safe in the caller's process.
+"""
 
 import re
-from fractions import Fraction
+from functools import lru_cache
 
-_REWRITES = [
-    (re.compile(pattern), replacement)
-    for pattern, replacement in [
-        ("\u2212", "-"),
-        (r"\\[dt]frac", r"\\frac"),
-        (r"(?<!\\)\\(?:left|right|displaystyle)(?![a-z])|(?<!\\)\\[,;! $]|\$", ""),
-        (r"\\(?:text|textbf|mathrm|mathbf)\{([^{}]*)\}", r"\1"),
-        (r"\{,\}", ","),
-        (r"\^\{?\\circ\}?|°", ""),
-        (r"\s+", " "),
-    ]
-]
-_DECIMAL = r"[-+]?(?:\d{1,3}(?:,\d{3})+|\d{1,1000})(?:\.\d{0,1000})?|[-+]?\.\d{1,1000}"
-_RATIONAL = re.compile(
-    rf"(?P<whole>{_DECIMAL})(?:/(?P<under>{_DECIMAL}))?"
-    rf"|(?P<sign>-?)\\frac(?:\{{(?P<top>{_DECIMAL})\}}|(?P<t>\d))"
-    rf"(?:\{{(?P<bottom>{_DECIMAL})\}}|(?P<b>\d))"
-)
-_SETTLED = re.compile(r"-?\d+(?:[./]\d+)?|[^\W\d_]+")
+from ptts.verifiers.maths.notation import tidy
+from ptts.verifiers.maths.numerals import read_number, spell
+from ptts.verifiers.maths.units import split_unit
+
+LONGEST_TIDIED = 2000
+
+_INTEGER = re.compile(r"0|-?[1-9][0-9]*")
+_RATIONAL = re.compile(r"-?[0-9]{1,290}(?:[./][0-9]{1,290})?")
+_LETTER = re.compile(r"\(([A-Z])\)|([A-Z])\)")
+_HEDGE = re.compile(r"^(?:(?:\\text\{ ?)?(?:only|exactly|about|approximately) ?\}?|\\approx|=) ?")
+_ESTIMATE = re.compile(r" ?\\approx[-\d. %]+$")
+_ARITHMETIC = re.compile(r"(?:[-+*/^!.,\d(){} ]|\\(?:times|cdot|div|frac|sqrt|binom))+= ?([^=]+)")
 
 
 def canonical(answer: str) -> str:
-    while (tidied := _tidy(answer)) != answer:
-        answer = tidied
-    number = _rational(answer)
-    return answer if number is None else _spell(number)
+    return _remembered(answer) if len(answer) <= LONGEST_TIDIED else " ".join(answer.split())
 
 
-def is_settled(form: str) -> bool:
-    """Whether a canonical form is a number or a word, and so equal to no other such form."""
-    return _SETTLED.fullmatch(form) is not None
+def is_rational(form: str) -> bool:
+    """Whether a canonical form is a bare number, and so equal to no other such form."""
+    return _RATIONAL.fullmatch(form) is not None
 
 
-def _tidy(answer: str) -> str:
-    for pattern, replacement in _REWRITES:
-        answer = pattern.sub(replacement, answer)
-    return answer.strip().rstrip(".")
+@lru_cache(maxsize=2**15)
+def _remembered(answer: str) -> str:
+    while not _INTEGER.fullmatch(answer) and (simpler := _simplified(tidy(answer))) != answer:
+        answer = simpler
+    return answer
 
 
-def _rational(text: str) -> Fraction | None:
-    match = _RATIONAL.fullmatch(text)
-    if match is None or len(text) > 1000:
-        return None
-    top = match["whole"] or match["top"] or match["t"]
-    bottom = match["under"] or match["bottom"] or match["b"] or "1"
-    numerator, denominator = (Fraction(part.replace(",", "")) for part in (top, bottom))
-    return (-1 if match["sign"] else 1) * numerator / denominator if denominator else None
-
-
-def _spell(number: Fraction) -> str:
-    """A decimal where one of at most 12 places is exact, and otherwise a fraction."""
-    scaled = abs(number) * 10**12
-    if number.denominator == 1 or scaled.denominator != 1:
-        return str(number)
-    whole, places = divmod(int(scaled), 10**12)
-    return f"{'-' * (number < 0)}{whole}.{places:012d}".rstrip("0")
+def _simplified(text: str) -> str:
+    if (number := read_number(text)) is not None:
+        return spell(number)
+    if match := _LETTER.fullmatch(text) or _ARITHMETIC.fullmatch(text):
+        return next(filter(None, match.groups()))
+    if (quantity := split_unit(text)) and (number := read_number(quantity.amount)) is not None:
+        unit = quantity.unit
+        suffix = unit if unit in ("", "%", "°") else f"\\text{{ {unit}}}"
+        return spell(number * quantity.scale) + suffix
+    if (estimate := _ESTIMATE.search(text)) and estimate.start():
+        exact = text[: estimate.start()]
+        return text.replace("\\approx", "=") if exact.isalpha() else exact
+    return _HEDGE.sub("", text) or text
