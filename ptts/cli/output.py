@@ -1,8 +1,9 @@
-"""Results on standard output: JSON Lines into a pipe, a table on a terminal."""
+"""Where results go: a file that resumes, JSON Lines into a pipe, or a table on a terminal."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TextIO
+from pathlib import Path
+from typing import Any, NamedTuple, TextIO
 
 from rich import box
 from rich.console import Console
@@ -11,12 +12,45 @@ from rich.text import Text
 
 from ptts.cli.terminal import plain
 from ptts.core.result import Result
-from ptts.files.results import result_line
+from ptts.files.ledger import Ledger, open_ledger
+from ptts.files.problems import ProblemSet
+from ptts.files.results import kept_results, result_line
 
 Write = Callable[[int, Result], None]
 
 _VERDICTS = {True: Text("yes", "green"), False: Text("no", "red"), None: Text("")}
 _WIDEST_CELL = 200
+_LONGEST_TABLE = 1000
+
+
+class Results(NamedTuple):
+    write: Write
+    ledger: Ledger | None = None
+    earlier: Iterable[Result] = ()
+
+
+@contextmanager
+def open_results(
+    path: Path | None,
+    stdout: TextIO,
+    problems: ProblemSet,
+    settings: Mapping[str, Any],
+    *,
+    overwrite: bool,
+) -> Iterator[Results]:
+    if path is None or str(path) in ("-", "/dev/stdout"):
+        with printed_results(stdout) as write:
+            yield Results(write)
+    elif path.exists() and not path.is_file():  # A pipe or a device cannot be read back.
+        with path.open("w", encoding="utf-8") as stream, printed_results(stream) as write:
+            yield Results(write)
+    else:
+        with open_ledger(path, problems, settings, overwrite=overwrite) as ledger:
+            yield Results(
+                lambda position, result: ledger.write(position, result.to_dict()),
+                ledger,
+                kept_results(ledger),
+            )
 
 
 @contextmanager
@@ -27,10 +61,14 @@ def printed_results(stream: TextIO) -> Iterator[Write]:
     due = 0
 
     def show(result: Result) -> None:
+        nonlocal table
         if table is None:
             print(result_line(result), file=stream, flush=True)
-        else:
-            table.add_row(*_cells(result))
+            return
+        table.add_row(*_cells(result))
+        if table.row_count == _LONGEST_TABLE:
+            Console(file=stream).print(table)
+            table = _new_table()
 
     def write(position: int, result: Result) -> None:
         nonlocal due

@@ -1,28 +1,31 @@
-from contextlib import ExitStack, closing
-from itertools import islice
 from pathlib import Path
-from time import perf_counter
 from typing import Any
 
 import click
 
-from ptts.cli.options import model_options, plugin_options, verbose_option
+from ptts.cli.options import (
+    input_options,
+    model_options,
+    overwrite_option,
+    plugin_options,
+    verbose_option,
+)
 
 
 @click.command()
-@click.argument("problems", type=click.Path(path_type=Path))
+@click.argument("problems", type=click.Path(path_type=Path, allow_dash=True))
 @click.option("--strategy", metavar="NAME", help="A name from `ptts list`, or module:Name.")
 @click.option("-n", type=click.IntRange(min=1), help="The most traces for a problem.")
 @plugin_options
 @model_options
-@click.option("--limit", type=click.IntRange(min=1), metavar="K", help="Only the first K problems.")
+@input_options
 @click.option(
     "-o",
     "--output",
     type=click.Path(dir_okay=False, path_type=Path),
-    help="Write JSON Lines here instead of to standard output.",
+    help="Write JSON Lines here. The same command then resumes if it is stopped.",
 )
-@click.option("--overwrite", is_flag=True, help="Replace an output file that exists.")
+@overwrite_option
 @verbose_option
 def solve(
     problems: Path,
@@ -31,60 +34,44 @@ def solve(
     options: dict[str, str],
     aggregator: str | None,
     verifier: str | None,
+    fields: dict[str, str],
     limit: int | None,
+    open_ended: bool,
     output: Path | None,
     overwrite: bool,
     verbose: bool,
     **model: Any,
 ) -> None:
-    """Solve the problems in a file."""
-    from ptts.cli.output import printed_results
-    from ptts.cli.progress import errors_console, print_summary, progress
-    from ptts.cli.terminal import plain, reserved_stdout, set_up_logging
-    from ptts.core.errors import UsageError
-    from ptts.core.runtime import Job
+    """Solve the problems in a file.
+
+    PROBLEMS is JSON Lines, JSON, CSV, TSV or Parquet; - for standard input; or a Hugging Face
+    data set, as OWNER/NAME[:CONFIG][@SPLIT].
+    """
+    from ptts.cli.output import open_results
+    from ptts.cli.running import run_problems
+    from ptts.cli.settings import run_settings
+    from ptts.cli.terminal import reserved_stdout, set_up_logging
     from ptts.engines import check_engine
-    from ptts.eval.summary import Summary
-    from ptts.files.problems import read_problems
-    from ptts.files.results import check_target, results_file
+    from ptts.files.problems import open_problems
     from ptts.plan import make_plan
-    from ptts.solver import Solver
 
     set_up_logging(verbose)
     with reserved_stdout() as stdout:
+        engine = model["engine"]
         plan = make_plan(
-            strategy,
-            n=n,
-            options=options,
-            aggregator=aggregator,
-            verifier=verifier,
-            engine=model["engine"],
+            strategy, n=n, options=options, aggregator=aggregator, verifier=verifier, engine=engine
         )
-        check_engine(model["engine"], plan.needs, plan.name)
-        chosen = [Job(*pair) for pair in enumerate(islice(read_problems(problems), limit))]
-        if not chosen:
-            raise UsageError(f"{problems} holds no problems")
-        if output:
-            check_target(output, overwrite=overwrite)
-
-        with Solver(**model) as solver:
-            summary, began = Summary(), perf_counter()
-            try:
-                with ExitStack() as stack:
-                    results = stack.enter_context(closing(solver._stream(plan, chosen)))
-                    sink = results_file(output) if output else printed_results(stdout)
-                    write = stack.enter_context(sink)
-                    bar = progress(plan.name, len(chosen), summary, lambda: solver.generated_tokens)
-                    advance = stack.enter_context(bar)
-                    for outcome in results:
-                        result = outcome.result
-                        write(outcome.job.position, result)
-                        summary.add(result)
-                        if result.error:
-                            errors_console().print(plain(f"Problem {result.id}: {result.error}"))
-                        advance()
-            finally:
-                if summary.problems:
-                    print_summary(plan.name, summary, perf_counter() - began, solver.preemptions)
+        check_engine(engine, plan.needs, plan.name)
+        with open_problems(problems, fields=fields, limit=limit, open_ended=open_ended) as chosen:
+            settings = run_settings("solve", chosen, model, plan)
+            with open_results(output, stdout, chosen, settings, overwrite=overwrite) as results:
+                summary = run_problems(
+                    plan,
+                    chosen,
+                    model,
+                    lambda outcome: results.write(outcome.job.position, outcome.result),
+                    ledger=results.ledger,
+                    earlier=results.earlier,
+                )
     if summary.failed:
         raise SystemExit(1)

@@ -1,27 +1,27 @@
-"""Results files: one JSON object a line, and nothing else."""
+"""Results as lines of JSON, and back."""
 
 import json
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Iterator
+from dataclasses import fields
 
-from ptts.core.errors import UsageError
-from ptts.core.result import Result
+from ptts.core.result import RESULT_FORMAT, Result, Usage
+from ptts.files.ledger import Ledger
 
 
 def result_line(result: Result) -> str:
     return json.dumps(result.to_dict())
 
 
-def check_target(path: Path, *, overwrite: bool) -> None:
-    if not path.parent.is_dir():
-        raise UsageError(f"{path}: the folder {path.parent} does not exist")
-    if path.is_file() and path.stat().st_size and not overwrite:
-        raise UsageError(f"{path} exists. Choose another name, or pass --overwrite.")
-
-
-@contextmanager
-def results_file(path: Path) -> Iterator[Callable[[int, Result], None]]:
-    """Each result is on its way to the disk as soon as it is written."""
-    with path.open("w", encoding="utf-8") as file:
-        yield lambda _, result: print(result_line(result), file=file, flush=True)
+def kept_results(ledger: Ledger) -> Iterator[Result]:
+    """What earlier runs have left in a results file."""
+    names = [spec.name for spec in fields(Result)]
+    for line in ledger.kept():
+        try:
+            usage = Usage(**line["usage"])
+            known = {name: line[name] for name in names if name in line}
+            result = Result(**known | {"usage": usage, "notes": tuple(line["notes"])})
+        except (KeyError, TypeError) as error:
+            raise ledger.foreign() from error
+        if result.format != RESULT_FORMAT:
+            raise ledger.foreign()
+        yield result

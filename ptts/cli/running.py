@@ -1,0 +1,62 @@
+"""The loop of the commands that take each problem once: load, run, show progress, sum up."""
+
+from collections.abc import Callable, Container, Iterable, Mapping
+from contextlib import closing
+from time import perf_counter
+from typing import Any
+
+from ptts.cli.progress import errors_console, print_summary, progress
+from ptts.cli.terminal import plain
+from ptts.core.result import Result
+from ptts.core.runtime import Job, Outcome
+from ptts.eval.summary import Summary
+from ptts.files.ledger import Ledger
+from ptts.files.problems import ProblemSet
+from ptts.plan import Plan
+from ptts.solver import Solver
+
+
+def run_problems(
+    plan: Plan,
+    problems: ProblemSet,
+    model: Mapping[str, Any],
+    take: Callable[[Outcome], None],
+    *,
+    ledger: Ledger | None = None,
+    earlier: Iterable[Result] = (),
+    **settings: Any,
+) -> Summary:
+    """Gives `take` the outcome of each problem that `ledger` lacks, as it ends.
+
+    The summary also covers the `earlier` results. With nothing left to do, no model is loaded.
+    """
+    summary = Summary()
+    for result in earlier:
+        summary.add(result)
+    done: Container[int] = ledger or ()
+    left = len(problems) - len(ledger or ())
+    if ledger:
+        state = f"{len(ledger):,} of {len(problems):,} problems are done already"
+        errors_console().print(plain(f"{ledger.path}: {state}."))
+    if not left:
+        print_summary(plan.name, summary)
+        return summary
+
+    jobs = (Job(position, each) for position, each in enumerate(problems) if position not in done)
+    with Solver(**model) as solver:
+        began, tokens_before = perf_counter(), summary.usage.generated_tokens
+        try:
+            with (
+                closing(solver._stream(plan, jobs, **settings)) as outcomes,
+                progress(plan.name, left, summary, lambda: solver.generated_tokens) as advance,
+            ):
+                for outcome in outcomes:
+                    take(outcome)
+                    summary.add(result := outcome.result)
+                    if result.error:
+                        errors_console().print(plain(f"Problem {result.id}: {result.error}"))
+                    advance()
+        finally:
+            seconds = perf_counter() - began
+            print_summary(plan.name, summary, seconds, solver.preemptions, tokens_before)
+    return summary
