@@ -12,6 +12,13 @@ STRATEGIES: Registry[Strategy] = Registry(
     builtin={
         "single": "ptts.strategies.single:Single",
         "vote": "ptts.strategies.vote:Vote",
+        "race": "ptts.strategies.race:Race",
+        "adaptive-consistency": "ptts.strategies.adaptive_consistency:AdaptiveConsistency",
+        "early-stopping-consistency": (
+            "ptts.strategies.early_stopping_consistency:EarlyStoppingConsistency"
+        ),
+        "parallel-probe": "ptts.strategies.parallel_probe:ParallelProbe",
+        "deepconf": "ptts.strategies.deepconf:DeepConf",
         "deepprune": "ptts.strategies.deepprune:DeepPrune",
         "best-of-n": "ptts.strategies.best_of_n:BestOfN",
         "speculative-rejection": "ptts.strategies.speculative_rejection:SpeculativeRejection",

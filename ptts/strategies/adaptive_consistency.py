@@ -1,0 +1,43 @@
+"""Adaptive-Consistency (arXiv 2305.11860), with its Beta rule."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from math import comb
+
+from ptts.core.context import Context
+from ptts.core.options import option
+from ptts.core.plugins import Choice, Strategy
+
+
+@lru_cache(maxsize=4096)
+def lead_confidence(leader: int, runner_up: int) -> float:
+    """The chance that the leader is the likelier answer of the two: P(X > 1/2) for X drawn from
+    Beta(leader + 1, runner_up + 1)."""
+    draws = leader + runner_up + 1
+    return 1 - sum(comb(draws, k) for k in range(runner_up + 1)) / (1 << draws)
+
+
+@dataclass(frozen=True)
+class AdaptiveConsistency(Strategy):
+    """Sample until the leading answer is clearly ahead of the second."""
+
+    n: int = option(16, "the most traces", at_least=1)
+    threshold: float = option(0.95, "stop at this confidence in the leader", above=0.5, at_most=1)
+    width: int = option(1, "traces in flight; more cost tokens and save time", at_least=1)
+    in_order: bool = option(False, "count traces as started, so that short ones gain nothing")
+
+    async def solve(self, ctx: Context) -> Choice:
+        traces = ctx.start(min(self.width, self.n))
+        tally, uncounted = ctx.tally(), list(traces)
+        async for ended in ctx.as_finished(traces):
+            if not self.in_order:
+                uncounted.remove(ended)
+                await tally.add(ended)
+            while self.in_order and uncounted and uncounted[0].finished:
+                await tally.add(uncounted.pop(0))
+            if lead_confidence(int(tally.lead), int(tally.runner_up)) >= self.threshold:
+                return await ctx.choose(set(traces) - set(uncounted), "consensus")
+            if len(traces) < self.n:
+                traces += ctx.start()
+                uncounted.append(traces[-1])
+        return await ctx.choose(traces, "budget")

@@ -1,0 +1,79 @@
+"""Parallel-Probe (arXiv 2602.03845), as the controller behind its published figures has it."""
+
+from dataclasses import dataclass
+
+from ptts.core.context import Context
+from ptts.core.options import option
+from ptts.core.plugins import Choice, Needs, Strategy
+from ptts.core.tally import Group, Tally
+from ptts.core.trace import Trace
+
+_PAPER_INTERVAL = 500
+# Any closer, and the probes would cost about as much as the traces.
+_LEAST_INTERVAL = 32
+
+
+@dataclass(frozen=True)
+class ParallelProbe(Strategy):
+    """Probe all traces at intervals, prune those that keep dissenting, and stop once the leading
+    answer has held for long enough.
+
+    A step is one interval. By default the counts span the paper's depths, scaled.
+    """
+
+    n: int = option(16, "traces to start", at_least=1)
+    interval: int | None = option(None, "tokens a step; 500, scaled, at least 32", at_least=1)
+    patience: int | None = option(None, "steps that the leader must hold; 40", at_least=1)
+    misses: int | None = option(None, "dissents in a row that prune a trace; 7", at_least=1)
+    warmup: int | None = option(None, "steps in which nothing is pruned; 15", at_least=0)
+    steps: int | None = option(None, "the most steps; 100", at_least=1)
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(features=("probes",))
+
+    async def solve(self, ctx: Context) -> Choice:
+        interval = self.interval or max(ctx.scaled(_PAPER_INTERVAL), _LEAST_INTERVAL)
+
+        def count(given: int | None, published: int) -> int:
+            scaled = round(ctx.scaled(published * _PAPER_INTERVAL) / interval)
+            return max(scaled, 2) if given is None else given
+
+        patience, warmup = count(self.patience, 40), count(self.warmup, 15)
+        most_misses = count(self.misses, 7)
+        live = ctx.start(self.n)
+        answers: dict[Trace, str | None] = dict.fromkeys(live)
+        misses = dict.fromkeys(live, 0)
+        tally, previous, held = ctx.tally(), None, 0
+
+        for step in range(count(self.steps, 100)):
+            # No vote is taken after the first interval, so that probe is not made.
+            depth = (step + 2) * interval
+            await ctx.wait(live, until=depth)
+            answers.update(zip(live, await ctx.probe(live, at=depth), strict=True))
+            live = [trace for trace in live if trace.length > depth or not trace.finished]
+            leader = await _recount(tally, answers)
+
+            if leader and step >= warmup:
+                agreeing = set(leader.traces)
+                misses = {trace: 0 if trace in agreeing else misses[trace] + 1 for trace in live}
+                # These all dissent, so the leader stays the leader without them.
+                pruned = [trace for trace in live if misses[trace] >= most_misses]
+                ctx.cancel(pruned)
+                for trace in pruned:
+                    live.remove(trace)
+                    del answers[trace]
+
+            held = held + 1 if leader and leader is previous else 0
+            previous = leader
+            if held >= patience or not live:
+                break
+        await _recount(tally, answers)
+        return tally.winner("consensus" if held >= patience else "budget" if live else "finished")
+
+
+async def _recount(tally: Tally, answers: dict[Trace, str | None]) -> Group | None:
+    tally.clear()
+    for trace, answer in answers.items():
+        await tally.cast(trace, answer)
+    return tally.leader
