@@ -22,7 +22,7 @@ _ANY_WIDTH = 1000
 
 def _budgets(ctx: click.Context, param: click.Parameter, lists: tuple[str, ...]) -> list[int]:
     parts = (part for listed in lists for part in listed.split(","))
-    return [click.IntRange(min=1).convert(part, param, ctx) for part in parts]
+    return [click.IntRange(min=1)(part, param, ctx) for part in parts]
 
 
 @click.command("eval")

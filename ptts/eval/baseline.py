@@ -42,7 +42,7 @@ class RunningMajority:
             if trace.answer != leader and (groups := tally.groups):
                 leader = groups[0].answer
             self._leaders[trace] = leader
-        return await Majority().choose(ctx, traces)
+        return await Majority().choose(ctx, traces) if ctx.question.open_ended else tally.winner()
 
     def ballots(self, outcome: Outcome) -> Ballots:
         # A grader may start traces of its own, such as those that write tests. They cast no vote.

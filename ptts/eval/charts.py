@@ -45,7 +45,6 @@ class Point:
     n: int
     accuracy: float
     costs: Mapping[str, float]
-    marked: bool = True
 
 
 @dataclass(frozen=True)
@@ -56,10 +55,12 @@ class Series:
 
 
 def series_of(findings: Findings) -> list[Series]:
-    """Plain vote at every size, then each other strategy."""
+    """Plain vote is drawn at a few sizes only: the best of all of them would be mostly luck."""
+    sizes = {*findings.pass_at_k, *(row.n for row in findings.rows)}
     votes = {
-        n: Point(n, vote.accuracy.mean, _costs(vars(vote)), marked=n in findings.pass_at_k)
+        n: Point(n, vote.accuracy.mean, _costs(vars(vote)))
         for n, vote in enumerate(findings.votes, 1)
+        if n in sizes
     }
     others: dict[str, list[Point]] = {}
     for row in sorted(findings.rows, key=lambda row: row.n):
@@ -79,7 +80,9 @@ def accuracy_against_cost(series: Sequence[Series], note: str) -> str:
     styles = _styles(series)
     with matplotlib.style.context(["default", _STYLE]):
         figure = Figure(figsize=(11, 4.9), layout="constrained")
-        [panels] = figure.subplots(1, max(len(costs), 1), sharey=True, squeeze=False)
+        [panels] = figure.subplots(
+            1, max(len(costs), 1), sharey=True, squeeze=False, gridspec_kw={"wspace": 0.06}
+        )
         for panel, cost in zip(panels, costs, strict=False):
             _draw(panel, cost, series, styles)
         panels[0].set_ylabel("Accuracy, %")
@@ -119,12 +122,11 @@ def _draw(
     for one, style in zip(series, styles, strict=True):
         points = [point for point in one.points if cost in point.costs]
         places = [(point.costs[cost], 100 * point.accuracy) for point in points]
-        marked = [index for index, point in enumerate(points) if point.marked]
-        panel.plot(*zip(*places, strict=True), markevery=marked, **style)
-        for index in marked:
+        panel.plot(*zip(*places, strict=True), **style)
+        for point, place in zip(points, places, strict=True):
             panel.annotate(
-                str(points[index].n),
-                places[index],
+                str(point.n),
+                place,
                 xytext=(5, -10) if one.baseline else (-5, 5),
                 textcoords="offset points",
                 ha="left" if one.baseline else "right",

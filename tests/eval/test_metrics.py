@@ -1,0 +1,62 @@
+from itertools import combinations
+from statistics import mean
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ptts.core.errors import UsageError
+from ptts.eval.metrics import accuracy, doublings, frontier, paired_difference, pass_at_k
+
+
+def test_pass_at_k_of_two_right_in_four():
+    assert pass_at_k(4, 2, 1) == 0.5
+    assert pass_at_k(4, 2, 2) == pytest.approx(5 / 6)
+    with pytest.raises(UsageError, match="pass@8 cannot be estimated from 4 samples"):
+        pass_at_k(4, 2, 8)
+
+
+@given(st.lists(st.booleans(), min_size=1, max_size=8), st.data())
+def test_pass_at_k_is_the_mean_over_all_subsets(verdicts, data):
+    k = data.draw(st.integers(1, len(verdicts)))
+    expected = mean(map(any, combinations(verdicts, k)))
+    assert pass_at_k(len(verdicts), sum(verdicts), k) == pytest.approx(expected)
+
+
+def test_21_of_30_is_between_52_and_83():
+    estimate = accuracy(np.array([1.0] * 21 + [0.0] * 9))
+    assert [round(share, 2) for share in vars(estimate).values()] == [0.7, 0.52, 0.83]
+
+
+@pytest.mark.parametrize("repeats", [1, 20])
+def test_the_paired_interval_covers_the_true_difference(repeats):
+    random, covered = np.random.default_rng(0), 0
+    for _ in range(400):
+        ease = random.uniform(0, 0.8, 30)
+        gain = random.uniform(0, 0.2, 30)
+        ours, theirs = (random.binomial(repeats, p) / repeats for p in (ease + gain, ease))
+        estimate = paired_difference(ours, theirs, repeats)
+        covered += estimate.low <= 0.1 <= estimate.high
+    assert 0.91 <= covered / 400 <= 0.99
+
+
+def test_agreement_on_a_few_problems_is_no_proof_of_equality():
+    scores = np.array([1.0, 0.0] * 5)
+    estimate = paired_difference(scores, scores, 1)
+    assert estimate.mean == 0
+    assert estimate.low < -0.2 < 0.2 < estimate.high
+
+
+@given(st.lists(st.tuples(st.integers(0, 5), st.integers(0, 5))))
+def test_the_frontier_is_the_points_that_no_other_beats(points):
+    unbeaten = {
+        point
+        for point in points
+        if not any(o != point and o[0] <= point[0] and o[1] >= point[1] for o in points)
+    }
+    assert frontier(points) == sorted(unbeaten)
+
+
+def test_doublings_end_at_the_width():
+    assert [doublings(most) for most in (1, 6, 8)] == [[1], [1, 2, 4, 6], [1, 2, 4, 8]]
