@@ -9,6 +9,7 @@ import click
 from ptts import __version__
 from ptts.cli.eval import evaluate_strategies
 from ptts.cli.list import list_plugins
+from ptts.cli.record import record
 from ptts.cli.solve import solve
 from ptts.cli.train_judge import train_judge
 from ptts.core.errors import PttsError, describe
@@ -42,5 +43,6 @@ def main() -> None:
 
 main.add_command(solve)
 main.add_command(evaluate_strategies)
+main.add_command(record)
 main.add_command(list_plugins)
 main.add_command(train_judge)

@@ -1,0 +1,73 @@
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ptts.cli.options import input_options, model_options, overwrite_option, verbose_option
+
+
+@click.command()
+@click.argument("problems", type=click.Path(path_type=Path, allow_dash=True))
+@click.option("-n", type=click.IntRange(min=1), required=True, help="Traces for each problem.")
+@click.option(
+    "--probe-every",
+    type=click.IntRange(min=0),
+    metavar="TOKENS",
+    help="0 for no probes. By default 500 at a length scale of 32,768, and at least 32.",
+)
+@click.option("--confidences", is_flag=True, help="Keep each token's statistics, for deepconf.")
+@model_options
+@input_options
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    required=True,
+    help="A .jsonl or .jsonl.gz file. The same command resumes if it is stopped.",
+)
+@overwrite_option
+@verbose_option
+def record(
+    problems: Path,
+    n: int,
+    probe_every: int | None,
+    confidences: bool,
+    fields: dict[str, str],
+    limit: int | None,
+    open_ended: bool,
+    output: Path,
+    overwrite: bool,
+    verbose: bool,
+    **model: Any,
+) -> None:
+    """Sample once, so that any strategy can be tried later with --engine replay."""
+    from ptts.cli.running import run_problems
+    from ptts.cli.settings import run_settings
+    from ptts.cli.terminal import reserved_stdout, set_up_logging
+    from ptts.core.runtime import Outcome
+    from ptts.engines import check_engine
+    from ptts.eval.recorder import Recorder
+    from ptts.files.ledger import open_ledger
+    from ptts.files.problems import open_problems
+    from ptts.files.recordings import recording_line
+    from ptts.plan import make_plan
+
+    set_up_logging(verbose)
+    recorder = Recorder(n, probe_every, confidences)
+    plan = replace(make_plan(recorder), name="record")
+    check_engine(model["engine"], plan.needs, plan.name)
+    with open_problems(problems, fields=fields, limit=limit, open_ended=open_ended) as chosen:
+        settings = run_settings("record", chosen, model, plan)
+        with (
+            open_ledger(output, chosen, settings, overwrite=overwrite) as ledger,
+            reserved_stdout(),
+        ):
+
+            def keep(outcome: Outcome) -> None:
+                if not outcome.result.error:
+                    ledger.write(outcome.job.position, recording_line(recorder.recorded(outcome)))
+
+            summary = run_problems(plan, chosen, model, keep, ledger=ledger)
+    if summary.failed:
+        raise SystemExit(1)
