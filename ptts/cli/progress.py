@@ -79,6 +79,8 @@ def print_summary(
         low, high = wilson_interval(summary.right, summary.graded)
         share = f"{summary.accuracy:.1%} ({summary.right:,} of {summary.graded:,})"
         rows.append(("Accuracy", f"{share}, 95% interval {low:.1%} to {high:.1%}"))
+    else:
+        rows.append(("Accuracy", "not measured, as no problem has a reference"))
     tokens = f"{usage.generated_tokens:,} generated, {usage.prefill_tokens:,} prefilled"
     if usage.verifier_tokens:
         tokens += f", {usage.verifier_tokens:,} read by verifiers"

@@ -40,7 +40,8 @@ def read_choices(row: Row) -> dict[str, Any]:
 def with_listing(text: str, choices: Sequence[str]) -> str:
     """The question and then its options, unless it lists them already."""
     lines = list(zip(ascii_uppercase, choices, strict=False))
-    if all(re.search(rf"\b{letter}[.):]\s*{re.escape(option)}", text) for letter, option in lines):
+    squeezed = _squeezed(text)
+    if all(_squeezed(f"{letter}.{option}") in squeezed for letter, option in lines):
         return text
     return text.rstrip() + "\n\n" + "\n".join(f"{letter}. {option}" for letter, option in lines)
 
@@ -70,7 +71,8 @@ def right_letter(row: Row, answer: Any, options: Mapping[str, Any]) -> str:
 
 
 def _from_columns(row: Row) -> dict[str, Any]:
-    for prefix in _COLUMN_PREFIXES:
+    """Bare letters must be capitals: `a`, `b` and `c` are more often a problem's parameters."""
+    for prefix in _COLUMN_PREFIXES if "A" in row.names else filter(None, _COLUMN_PREFIXES):
         cells = ((letter, row.get(prefix + letter)) for letter in ascii_uppercase)
         if len(options := dict(takewhile(lambda cell: cell[1] is not None, cells))) > 1:
             return options
@@ -86,6 +88,11 @@ def _without_letters(options: Sequence[Any]) -> Sequence[Any]:
     if not marks or not all(marks):
         return options
     return _without_letters([mark.string[mark.end() :] for mark in marks if mark])
+
+
+def _squeezed(text: str) -> str:
+    """`A. 5`, `(A) 5` and `A: 5` come out alike."""
+    return re.sub(r"[):]", ".", "".join(text.split()))
 
 
 def _place(value: Any, among: Sequence[Any]) -> int | None:

@@ -27,7 +27,7 @@ def read_code(row: Row, text: str) -> CodeProblem | None:
         return _own_form(row, text)
     if row.get("test_list") is not None:
         return _mbpp(row, text)
-    if row.get("input_output") is not None:
+    if row.get("input_output") is not None or ("input_output" in row and "starter_code" in row):
         return _apps(row, text)
     if row.get("entry_point") is not None:
         return _humaneval(row, text)
@@ -75,7 +75,7 @@ def _mbpp(row: Row, text: str) -> CodeProblem:
 
 
 def _apps(row: Row, text: str) -> CodeProblem:
-    given = row.structure("input_output")
+    given = row.structure("input_output") or {"inputs": [], "outputs": []}
     given = given if isinstance(given, Mapping) else {}
     inputs, outputs = given.get("inputs"), given.get("outputs")
     if not (isinstance(inputs, list) and isinstance(outputs, list) and len(inputs) == len(outputs)):

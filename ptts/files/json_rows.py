@@ -11,8 +11,9 @@ from ptts.files.row import Fields, Located, either, fold, names_for
 from ptts.files.text import Text
 
 _CHUNK = 2**16
-_GAP = re.compile(r"(?:[\s,\ufeff\x1a\x1e]++|(?://|#)[^\n]*+)*+")
+_GAP = re.compile(r"(?:[\s,\ufeff\x1a\x1e]++|(?://|#|```)[^\n]*+)*+")
 _START = re.compile(_GAP.pattern + r"""(\{\s*["'}]|\[\s*[\[\]{"])""")
+_STRING_OR_LAST_COMMA = re.compile(r'("(?:[^"\\\n]++|\\.)*+"?)|,(?=\s*+[\]}])')
 # The parser reports a cut-off value where it starts, which for `-Infinity` or a pair of
 # escapes is this far back.
 _LONGEST_TOKEN = 12
@@ -20,7 +21,7 @@ _HINTS = {
     "Invalid \\escape": "write each backslash twice",
     "Invalid \\uXXXX escape": "write each backslash twice",
     "Invalid control character": "a closing quote is missing, or a line break is not written \\n",
-    "Expecting property name": "names take double quotes, and no comma follows the last field",
+    "Expecting property name": "names take double quotes",
 }
 
 
@@ -63,7 +64,7 @@ class _Scanner:
             gap = _GAP.match(self._buffer, self._at)
             end = gap.end() if gap else self._at
             # A comment may go on, or begin, in what has not been read yet.
-            if end + 1 < len(self._buffer) or not self._read_more():
+            if end + 2 < len(self._buffer) or not self._read_more():
                 self._move_to(end)
                 return self._buffer[end : end + 1]
 
@@ -85,12 +86,22 @@ class _Scanner:
                 return self._decoder.raw_decode(self._buffer, self._at)
             except json.JSONDecodeError as error:
                 at_the_edge = error.pos >= len(self._buffer) - _LONGEST_TOKEN
-                if not ((at_the_edge or "Unterminated" in error.msg) and self._read_more()):
+                is_cut_off = at_the_edge or "Unterminated" in error.msg
+                if not ((is_cut_off and self._read_more()) or self._drop_last_commas(error.pos)):
                     raise self._invalid(error) from error
             except RecursionError as error:
                 raise self._too_deep() from error
             except ValueError as error:
                 raise UsageError(f"{self.where}: a number is too long; put it in quotes") from error
+
+    def _drop_last_commas(self, error_at: int) -> bool:
+        """Mends `[1, 2,]`, which is not JSON but can mean only one thing."""
+        if self._buffer[error_at : error_at + 1] not in ("]", "}", ","):
+            return False
+        rest = self._buffer[self._at :]
+        mended = _STRING_OR_LAST_COMMA.sub(lambda match: match[1] or " ", rest)
+        self._buffer = self._buffer[: self._at] + mended
+        return mended != rest
 
     def _move_to(self, end: int) -> None:
         self._line += self._buffer.count("\n", self._at, end)

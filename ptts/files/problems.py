@@ -1,6 +1,7 @@
 """Problems from files and from Python values, by one set of rules."""
 
 import json
+import logging
 from array import array
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -16,8 +17,10 @@ from ptts.files.choices import read_choices, with_listing
 from ptts.files.code import read_code
 from ptts.files.recordings import read_recording, recording_line
 from ptts.files.reference import read_reference
-from ptts.files.row import Fields, Row, as_text, names_for, shown
+from ptts.files.row import USUAL_NAMES, Fields, Row, as_text, names_for, shown
 from ptts.files.sources import Source, Table, open_table
+
+log = logging.getLogger("ptts")
 
 
 def read_problems(source: Source, *, fields: Fields | None = None) -> Iterator[Problem]:
@@ -88,7 +91,16 @@ def open_problems(
 ) -> Iterator[ProblemSet]:
     """Checks the whole input, so that a bad line is found before any work is done."""
     with open_table(source, fields) as table:
-        yield ProblemSet(table, limit, open_ended)
+        problems = ProblemSet(table, limit, open_ended)
+        _mention_guesses(next(table.rows()))
+        yield problems
+
+
+def _mention_guesses(row: Row) -> None:
+    for role in ("problem", "answer"):
+        vague = [name for name in USUAL_NAMES[role][-1] if name in row]
+        if vague and role not in row.fields and (name := row.name_of(role)) in vague:
+            log.info('Taking "%s" as the %s. Name another field with --%s-field.', name, role, role)
 
 
 def _mark(problem: Problem) -> int:
@@ -147,16 +159,13 @@ def _is_open_ended(row: Row) -> bool:
 
 
 def _response(row: Row) -> str:
-    if "response" in row and "response" not in row.fields:
-        name: str | None = "response"  # Even an empty one outranks the other names.
-    else:
-        name = row.name_of("response")
+    name = row.name_of("response")
     if name is None:
+        if any(usual in row for usual in names_for("response", row.fields)):
+            return ""
         if is_chat(row.get("messages")) and (reply := read_chat(row, "messages")[2]) is not None:
             return reply
-        if not any(usual in row for usual in names_for("response", row.fields)):
-            raise row.missing("response")
-        return ""
+        raise row.missing("response")
     response = row.get(name)
     if isinstance(response, list | dict | bytes):
         raise row.error(f'"{name}" must be text, not {shown(response)}')

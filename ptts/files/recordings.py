@@ -21,17 +21,15 @@ def read_recording(row: Row) -> Recording | None:
         return Recording(samples=samples, probe_every=_setting(row, "probe_freq"))
     if row.get("all_answers") is not None and "problem_num" in row:
         return Recording(samples=_samples(row, "all_answers", _best_of_infinity_sample))
-    given = row.structure("samples")
-    if given is None:
-        return None
-    version = row.get("format")
-    if version is None and not (isinstance(given, list) and given and isinstance(given[0], dict)):
-        return None  # Other files use the name too, for such things as a list of completions.
-    if (_setting(row, "format") or RECORDING_FORMAT) > RECORDING_FORMAT:
+    version = _whole(row.get("format"))
+    if version is not None and version > RECORDING_FORMAT:
         raise row.error(
             f"this recording has format {version}, and this version of ptts reads up to "
             f"{RECORDING_FORMAT}. Upgrade ptts."
         )
+    given = row.structure("samples")
+    if given is None or (version is None and not _look_like_samples(given)):
+        return None
     settings = {name: _setting(row, name) for name in _SETTINGS}
     recording = Recording(samples=_samples(row, "samples", _own_sample), **settings)
     if not recording.probe_every and any(sample.probes for sample in recording.samples):
@@ -63,6 +61,12 @@ def recording_line(problem: Problem) -> dict[str, Any]:
         line |= {name: value for name in _SETTINGS if (value := getattr(recording, name))}
         line["samples"] = list(map(_sample_fields, recording.samples))
     return line
+
+
+def _look_like_samples(given: Any) -> bool:
+    """Other files use the name too, for completions or for a program's example inputs."""
+    first = given[0] if isinstance(given, list | tuple) and given else None
+    return isinstance(first, Mapping) and bool({"tokens", "answer", "text"} & set(map(fold, first)))
 
 
 def _sample_fields(sample: Sample) -> dict[str, Any]:

@@ -25,7 +25,8 @@ Located = tuple[str, Any]
 
 Tiers = Sequence[Sequence[str]]
 
-# A name in an earlier tier wins. Two in one tier must agree.
+# A name in an earlier tier wins, and two in one tier must agree. The last tier holds names that
+# often mean something else: they count only where no other is there, not even blank.
 USUAL_NAMES: Mapping[str, Tiers] = {
     "problem": [
         ["problem"],
@@ -64,7 +65,7 @@ class Row:
             values = {"problem": values}
         if not isinstance(values, Mapping):
             raise self.error('expected an object with a "problem" field')
-        self._names = list(values)
+        self.names = list(values)
         self._values: dict[str, Any] = {}
         for name, value in values.items():
             if self._values.setdefault(fold(name), value) is not value:
@@ -78,7 +79,9 @@ class Row:
 
     def missing(self, role: str) -> UsageError:
         name = self.fields.get(role, role)
-        found = ", ".join(shown(str(known)) for known in self._names[:12]) or "none"
+        if name in self:
+            return self.error(f'"{name}" is empty. Fill it in, or remove the row.')
+        found = ", ".join(shown(str(known)) for known in self.names[:12]) or "none"
         return self.error(
             f'no "{name}" field with text in it. Name the right one with --{role}-field; '
             f"the fields are {found}."
@@ -125,7 +128,10 @@ class Row:
             if named not in self and named.partition(".")[0] not in self:
                 raise self.missing(role)
             return named
-        for tier in USUAL_NAMES[role]:
+        *likely, vague = USUAL_NAMES[role]
+        for tier in (*likely, vague):
+            if tier is vague and any(name in self for names in likely for name in names):
+                break
             filled = [name for name in tier if self.get(name) is not None]
             for other in filled[1:]:
                 if as_text(self.get(other)) != as_text(self.get(filled[0])):

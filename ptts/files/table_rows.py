@@ -19,6 +19,7 @@ _HEADER_WITHIN = 50
 _NO_VALUE = frozenset({"NA", "N/A", "#N/A", "NULL", "null", "NaN", "nan", "\\N"})
 _KEPT_AS_TEXT = re.compile(r'="([^"]*)"')
 _COMMA_NUMBER = re.compile(r"-?(\d+|\d{1,3}(\.\d{3})+),\d+")
+_SPACED_THOUSANDS = re.compile(r"-?\d{1,3}([\xa0\u202f]\d{3})+([.,]\d+)?")
 _COMMA_THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 
 
@@ -88,7 +89,7 @@ def _body(text: Text, layout: _Layout) -> Iterator[Located]:
         for cells in reader:
             where, line = f"{text.name}, line {line}", layout.header_line + reader.line_num + 1
             filled = [cell for cell in cells if cell.strip(" \t\xa0\x1a\ufeff")]
-            is_comment = len(cells) == 1 < width and cells[0].startswith("#")
+            is_comment = len(cells) == 1 < width and cells[0].startswith(("#", "```"))
             if not filled or is_comment or list(map(fold, cells)) == folded:
                 continue
             if len(cells) == 1 < width or any(map(str.strip, cells[width:])):
@@ -153,6 +154,8 @@ def _answer(cell: str | Doubt, mark: str | None) -> str | Doubt | None:
         return cell
     if (value := cell.strip()) in _NO_VALUE:
         return None
+    if _SPACED_THOUSANDS.fullmatch(value):
+        return "".join(value.split()).replace(",", ".")
     if mark is None and _COMMA_THOUSANDS.fullmatch(value):
         whole, fraction = value.replace(",", ""), value.replace(",", ".")
         return Doubt(f"the answer {value} could be {whole} or {fraction}. Write one of those.")
