@@ -21,37 +21,45 @@ def find_program(text: str, task: CodeTask, *, truncated: bool) -> str | None:
     reply = _unix(outside_thinking(text))
     starter = _unix(task.starter)
     blocks = _blocks(reply, truncated=truncated, whole=task.entry_point is None)
-    if truncated:  # a base model writes on past the function; only its last statement is torn
-        reply = syntax.without_last_statement(reply) if task.entry_point else ""
     if task.entry_point is None:
-        return _script(blocks or [reply], starter)
-    name = re.split(r"\W", task.entry_point)[0]
-    for program in _readings(blocks, reply, starter, name):
-        if program and (tree := syntax.parse(program)):
-            return syntax.without_demos(program, tree, name).strip("\n").rstrip() + "\n"
-    return None
+        return _script(blocks or ([] if truncated else [reply]), starter)
+    readings = _readings(blocks, reply, starter, task.entry_point, truncated=truncated)
+    program = next(filter(None, readings), None)
+    return program and program.strip("\n").rstrip() + "\n"
 
 
-def _readings(blocks: Sequence[str], reply: str, starter: str, name: str) -> Iterator[str | None]:
+def _readings(
+    blocks: Sequence[str], reply: str, starter: str, name: str, *, truncated: bool
+) -> Iterator[str | None]:
     """The likeliest first: a later block corrects an earlier one."""
+    if truncated:  # a base model writes on past the function, so only its last statement is torn
+        reply = syntax.without_last_statement(reply)
+    completion = reply.rstrip().removesuffix("```")
     yield from (_standalone(block, blocks, starter, name) for block in reversed(blocks))
-    yield _continued(reply, starter, name)
-    yield from (_continued(block, starter, name) for block in reversed(blocks))
+    yield _continued(completion, starter, name, as_written=not truncated)
     yield _standalone(reply, (), starter, name)
     if code := _CODE_LINE.search(reply):
         yield _standalone(reply[code.start() :], (), starter, name)
-    for body in (*reversed(blocks), reply):
-        if re.search(r"\breturn\b", body):  # a body that lost its indent, or its first line's
-            yield _continued(indent(body, "    "), starter, name)
-            yield _continued("    " + body.lstrip(), starter, name)
+    for block in reversed(blocks):
+        yield from (_continued(body, starter, name) for body in (block, *_indented(block)))
+    for body in _indented(completion):
+        yield _continued(body, starter, name, as_written=not truncated)
+
+
+def _indented(body: str) -> list[str]:
+    """A body may have lost its indent, or its first line's. Without `return` it may be prose."""
+    is_another_function = body.startswith("def ") and "\nreturn" not in body
+    if is_another_function or not re.search(r"\breturn\b", body):
+        return []
+    return [indent(body, "    "), "    " + body.lstrip()]
 
 
 def _standalone(code: str, blocks: Sequence[str], starter: str, name: str) -> str | None:
     """Code that defines the function, after the helpers it takes from elsewhere."""
     code = syntax.valid_start(dedent(code) if code.lstrip("\n")[:1].isspace() else code)
-    if not (tree := syntax.parse(code)) or name not in (defined := syntax.bound(tree.body)):
+    if not (tree := syntax.parse(code)) or not any(syntax.defines(s, name) for s in tree.body):
         return None
-    parts = [code]
+    parts, defined = [code], syntax.bound(tree.body)
     missing = set[str]().union(*map(syntax.used, tree.body)) - defined
     for block in map(dedent, reversed(blocks)):
         if (other := syntax.parse(block)) and (names := syntax.bound(other.body)) & missing:
@@ -63,7 +71,9 @@ def _standalone(code: str, blocks: Sequence[str], starter: str, name: str) -> st
             parts.insert(0, _other_than(syntax.bound(tree.body), given, other))
             break
     program = "\n\n\n".join(part.strip("\n") for part in parts if part.strip()) + "\n"
-    return "".join(_FUTURE.findall(program)) + _FUTURE.sub("", program)
+    program = "".join(_FUTURE.findall(program)) + _FUTURE.sub("", program)
+    whole = syntax.parse(program)
+    return whole and syntax.without_demos(program, whole, name, checks_too=True)
 
 
 def _other_than(names: set[str], source: str, tree: ast.Module) -> str:
@@ -71,18 +81,24 @@ def _other_than(names: set[str], source: str, tree: ast.Module) -> str:
     return syntax.without(source, tree, replaced)
 
 
-def _continued(body: str, starter: str, name: str) -> str | None:
-    """The starter's function, if `body` carries it on."""
+def _continued(body: str, starter: str, name: str, *, as_written: bool = False) -> str | None:
+    """The starter's function, if `body` carries it on.
+
+    `as_written` is the benchmarks' convention for completions, which keeps pass rates comparable
+    with published ones: broken code or a false assertion after the function is the model's fault.
+    """
     if not starter.strip():
         return None
     if not starter.rstrip(" \t").endswith("\n") and syntax.parse(starter):
         starter += "\n"
-    program = syntax.valid_start(starter + body)
+    program = starter + body if as_written else syntax.valid_start(starter + body)
+    if not (tree := syntax.parse(program)):
+        return None
     given_lines = starter.rstrip().count("\n") + 1
-    for statement in tree.body if (tree := syntax.parse(program)) else ():
+    for statement in tree.body:
         spans_both = statement.lineno <= given_lines < (statement.end_lineno or 0)
-        if spans_both and name in syntax.bound([statement]):
-            return program
+        if spans_both and syntax.defines(statement, name):
+            return syntax.without_demos(program, tree, name, checks_too=not as_written)
     return None
 
 

@@ -49,6 +49,13 @@ def bound(statements: Iterable[ast.stmt]) -> set[str]:
     return names
 
 
+def defines(statement: ast.stmt, entry_point: str) -> bool:
+    """Whether a statement gives the function, perhaps as a method of `class Solution`."""
+    if isinstance(statement, ast.ClassDef) and statement.name == "Solution":
+        return entry_point in bound([statement, *statement.body])
+    return entry_point in bound([statement])
+
+
 def used(statement: ast.stmt) -> set[str]:
     """The names that a statement reads, leaving out a function's own variables."""
     read, own, declared = set[str](), set[str](), set[str]()
@@ -62,20 +69,21 @@ def used(statement: ast.stmt) -> set[str]:
     return (read - own) | declared if isinstance(statement, DEFINITIONS) else read
 
 
-def without_demos(source: str, tree: ast.Module, entry_point: str) -> str:
-    """Leave out the top-level statements that only try the function out. They may read input,
-    or assert something false, and the function is none the worse for it."""
+def without_demos(source: str, tree: ast.Module, entry_point: str, *, checks_too: bool) -> str:
+    """Leave out the top-level statements that only show the function off, by printing or reading
+    input. With `checks_too`, so do all others that call it, such as assertions."""
     loose = [s for s in tree.body if not isinstance(s, DEFINITIONS + IMPORTS)]
     if not loose:
         return source
     uses = {s.name: used(s) for s in tree.body if isinstance(s, DEFINITIONS)}
-    needed, pending = set[str](), [entry_point]
+    needed, pending = set[str](), [entry_point, "Solution"]
     while pending:
         if (name := pending.pop()) not in needed:
             needed.add(name)
             pending.extend(uses.get(name, ()))
     drivers = {name for name in uses if name not in needed and entry_point in uses[name]}
-    shows, shown, demos = {entry_point, "print", "input", *drivers}, set[str](), []
+    shows = {"print", "input", *([entry_point, "Solution", *drivers] if checks_too else [])}
+    shown, demos = set[str](), []
     for statement in loose:
         is_demo = _called(statement) & shows or used(statement) & shown
         if is_demo and not (made := bound([statement])) & needed:

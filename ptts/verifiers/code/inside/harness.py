@@ -52,7 +52,7 @@ def run_tests(job: Job, report: Callable[[str], None]) -> None:
         # The tests keep the real `abs` and `sorted`, whatever the program calls by those names.
         names.update({k: v for k, v in defined.items() if k not in pristine or k == entry_point})
         names.update(__builtins__=pristine, __name__="solution")
-        if entry_point and not isinstance(function := eval(entry_point, defined), type):
+        if entry_point and not isinstance(function := _find(entry_point, defined), type):
             names[entry_point] = _watched(function, seen if job["observe"] else None)
 
     for step in [load, *(functools.partial(exec, test, names) for test in job["tests"])]:
@@ -68,6 +68,14 @@ def _load(program: str, name: str) -> dict[str, Any]:
     module = sys.modules[name] = ModuleType(name)
     exec(compile(program, "solution.py", "exec"), vars(module))
     return vars(module)
+
+
+def _find(entry_point: str, defined: dict[str, Any]) -> Any:
+    """A function, or else a method of `class Solution`, as interview problems have it."""
+    if entry_point in defined:
+        return defined[entry_point]
+    method = getattr(defined["Solution"], entry_point)
+    return lambda *args, **kwargs: method(defined["Solution"](), *args, **kwargs)
 
 
 def _start_clock(job: Job) -> None:

@@ -35,6 +35,7 @@ def main() -> None:
     sys.path[:] = [*sys.path[1:], *sys.argv[1:]]
     sys.argv[:] = ["solution.py"]
     site.setquit()
+    site.sethelper()
     # Process 1 gets no signal from its children unless it has a handler for it.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     if CONFINED:
