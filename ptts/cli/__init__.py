@@ -8,6 +8,7 @@ import click
 
 from ptts import __version__
 from ptts.cli.eval import evaluate_strategies
+from ptts.cli.grade import grade
 from ptts.cli.list import list_plugins
 from ptts.cli.record import record
 from ptts.cli.solve import solve
@@ -43,6 +44,7 @@ def main() -> None:
 
 main.add_command(solve)
 main.add_command(evaluate_strategies)
+main.add_command(grade)
 main.add_command(record)
 main.add_command(list_plugins)
 main.add_command(train_judge)

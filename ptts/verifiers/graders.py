@@ -3,6 +3,8 @@
 from ptts.core.plugins import Grader
 from ptts.core.problem import Question
 from ptts.core.thinking import outside_thinking
+from ptts.verifiers.choice import ChoiceGrader
+from ptts.verifiers.code import CodeGraders
 from ptts.verifiers.maths import MathsGrader
 
 
@@ -18,13 +20,22 @@ class _OpenEnded(Grader):
 
 
 class AllGraders:
-    """Owns the worker processes that graders share."""
+    """Owns the worker processes that graders share.
 
-    def __init__(self) -> None:
+    `unsafe_code` lets a model's programs run unconfined where no sandbox can be had.
+    """
+
+    def __init__(self, unsafe_code: bool = False) -> None:
         self._maths = MathsGrader()
+        self._code = CodeGraders(unsafe=unsafe_code)
 
     def __call__(self, question: Question) -> Grader:
-        return _OpenEnded() if question.open_ended else self._maths
+        if question.code:
+            return self._code(question)
+        if question.open_ended:
+            return _OpenEnded()
+        return ChoiceGrader(question.choices, self._maths) if question.choices else self._maths
 
     def close(self) -> None:
         self._maths.close()
+        self._code.close()

@@ -9,7 +9,7 @@ from functools import lru_cache
 from ptts.core.plugins import Grader
 from ptts.core.problem import Problem
 from ptts.verifiers.maths.canonical import LONGEST_TIDIED, canonical, is_rational
-from ptts.verifiers.maths.extraction import find_answer
+from ptts.verifiers.maths.extraction import MathsExtractor
 from ptts.verifiers.maths.meaning import Meaning, agree, estimates
 from ptts.verifiers.maths.notation import tidy
 from ptts.verifiers.maths.pool import Pool
@@ -23,12 +23,13 @@ class MathsGrader(Grader):
     """`seconds` is the processor time that one answer may take, so that waiting does not count."""
 
     def __init__(self, *, workers: int = 4, seconds: float = 5) -> None:
+        self._extractor = MathsExtractor()
         self._pool = Pool(workers, seconds)
         self._remembered = lru_cache(maxsize=2**15)(self._pool.submit)
 
     def extract(self, text: str, *, truncated: bool) -> str | None:
-        found = find_answer(text, truncated=truncated)
-        return None if found is None else canonical(found) or None
+        found = self._extractor.find(text, truncated=truncated)
+        return None if found is None else self.canonical(found)
 
     def canonical(self, answer: str) -> str | None:
         return canonical(answer) or None

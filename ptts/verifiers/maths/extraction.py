@@ -1,61 +1,128 @@
-"""Finding the answer that a reply gives."""
+"""Reading a maths answer out of a sentence."""
 
 import re
 
-from ptts.core.thinking import outside_thinking
+from ptts.verifiers.maths.notation import FUNCTIONS, is_word
+from ptts.verifiers.maths.numerals import DECIMAL, read_number
+from ptts.verifiers.maths.units import SCALES
+from ptts.verifiers.statements import WINDOW, Extractor
 
-_BOX = re.compile(r"\\(?:boxed|fbox)\s*\{")
-_BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
-_TAGGED = re.compile(r"<answer>([^<]*)</answer>|####[ \t]*([-+$.\d][^\n]*)")
-_ANNOUNCED = re.compile(r"\banswer(?:\s+is\b|\**\s*:)[\s:*]*([^\n]*)", re.IGNORECASE)
-_MATHS = re.compile(r"\$+([^$]+)\$|\\\((.+?)\\\)|\\\[(.+?)\\\]")
-_CHOICE = re.compile(r"\(?([A-J])\)?[\s.*]*$|\(([A-J])\)")
-_NUMBER = re.compile(
-    r"(?:(?<![\w)])[-\u2212])?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?<![\w.])(?=\.\d))(?:\.\d+|/\d+)?"
+# A dollar sign opens a formula unless its partner is another price.
+_FORMULA = re.compile(
+    r"\$\$([^$]+)\$\$|\\\[(.+?)\\\]|\\\((.+?)\\\)"
+    r"|(?<!\\)\$(?![\d,.]+ [a-zA-Z]{2})((?:\\\$|[^$\n])+)\$(?![\d.]?\d)",
+    re.DOTALL,
 )
-_SENTENCE_END = re.compile(r"[.!?](?:\s|$)")
+_BOLD = re.compile(r"\*\*([^*\n]+)\*\*")
+_CLAUSE_END = re.compile(
+    r"\n|(?<![ap]\.m)[.?](?![\w\\.])|(?<![\d)])!|。|(?<=[\w%]) \((?=[^()]*(?:[a-z]{3}|[-+*/=] ?\d))"
+    r"|\b(?:because|since|as|which|whe(?:n|re)|if|so|i\.e)\b| [\u2013\u2014] (?=[a-zA-Z]{3})"
+)
+_WORD = re.compile(
+    rf"\\text\{{[^{{}}]*\}}|\\(?:begin|end)\{{\w+\}}|\\[a-zA-Z]+|(?:{FUNCTIONS}|sqrt|pi|and|or)\b"
+    r"|(?P<letters>[^\W\d_]{2,})"
+)
+_SUFFIX = rf" ?(?:\\?%|°|[ap]\.?m\b\.?|(?:percent|{'|'.join(SCALES)})\b)"
+_NUMBER = re.compile(
+    rf"(?:(?<![\w)])[-\u2212]\\?\$?)?(?:\d+ (?=\d/\d)|\d\d?:(?=\d\d\b))?(?!(?<=[\w.])\.){DECIMAL}"
+    rf"(?:/\d+|e[-+]?\d+)?(?:{_SUFFIX})?"
+)
+_NOTATION = re.compile(r"[^\s=]*[\\^√π¼-¾][^\s=]*")
+_NOT_A_RESULT = re.compile(
+    r"\b(?:problem|question|exercise|step|part|case) #?\d+|\bnot \$?-?\d[\d.,]*|^\d+[.)] (?=[A-Z*])"
+    r"|(?<=[\d ][a-z]{2})(?:\^\{?[23]\}?|[²³])|(?<=[\d ]m)(?:\^[23]|[²³])",
+    re.IGNORECASE | re.MULTILINE,
+)
+_LETTER = re.compile(r"(?i:option |choice )?(?:\(([A-J])\)|([A-J])(?:[.):]|\s*$|, | (?=because)))")
+_LONE_LETTER = re.compile(r"\(([A-J])\)\W*$|^\W*([A-J])\W*$")
+_COMMENT = re.compile(
+    r"(?:in)?correct|right|wrong|not\b|un(?:known|clear)|valid|reasonable|consistent|simple|easy"
+    r"|obvious|clear|below|above|given|the (?:same|following)|as\b|here|indeed|\w+ly$|\w+ed$",
+    re.IGNORECASE,
+)
+_VERDICTS = ("yes", "no", "true", "false")
+_LAST_DIGIT = re.compile(r".*[\d¼-¾π]", re.DOTALL)
+_SHORT_WORDS = {"is", "of", "in", "to", "at", "on", "it", "we", "by", "an", "no", "be", "for"}
+_SHORT_WORDS |= {"cm", "mm", "km", "kg", "ft", "ml", "lb", "lbs", "oz", "mph", "sq", "hr", "hrs"}
+_SHORT_WORDS |= {"am", "pm", "st", "nd", "rd", "th"}
 
 
-def find_answer(text: str, *, truncated: bool) -> str | None:
-    """The last box, else the last announced answer, else the last number.
+class MathsExtractor(Extractor):
+    def announced(self, following: str, *, is_last: bool) -> str | None:
+        if bold := _BOLD.match(following):
+            following = bold[1]
+        following = following.replace("**", "^" if re.search(r"\w\*\*\w", following) else "")
+        if letter := _LETTER.match(following):
+            return letter[1] or letter[2]
+        if re.match(r"\d[.)] +[A-Z]\w* \w.*\n\s*\d[.)] ", following, re.DOTALL):
+            return None  # numbered steps
+        unwrapped = _FORMULA.sub(lambda formula: " ".join(_inside(formula).split()), following)
+        clause, *later = _CLAUSE_END.split(unwrapped, maxsplit=1)
+        if (formula := _FORMULA.match(following)) and clause.strip() == _inside(formula).strip():
+            return clause
+        if clause.lower().startswith("not "):
+            return None
+        if (leading := _leading_maths(clause)) and "=" not in clause[len(leading) :]:
+            return leading
+        if not _LAST_DIGIT.match(clause):
+            return _phrase(clause)
+        if not is_last or _LAST_DIGIT.match("".join(later)):
+            return None  # the working begins here, and the result comes later
+        result = _NOT_A_RESULT.sub("", following.rpartition("=")[2])
+        first = _NUMBER.search(result)
+        return first and _around(result, first)
 
-    A reply that was cut off counts only where its answer is closed by a brace or a tag.
-    """
-    reply = outside_thinking(text)
-    for opening in reversed(list(_BOX.finditer(reply))):
-        content = _braced(reply, opening.end())
-        if content is None or content.strip():
-            return content
-    if tagged := _TAGGED.findall(reply):
-        closed, open_ended = tagged[-1]
-        return closed or (None if truncated else open_ended)
-    if truncated:
-        return None
-    for line in reversed(_ANNOUNCED.findall(reply)):
-        if answer := _announced(line):
-            return answer
-    return _last_number(reply)
+    def in_passing(self, reply: str) -> str | None:
+        """The last number, with the formula that it is part of."""
+        if letter := _LONE_LETTER.search(
+            reply[-WINDOW // 10 :] if reply.count("(") else reply[:40]
+        ):
+            return letter[1] or letter[2]
+        if not (head := _LAST_DIGIT.match(reply)):
+            word = reply.strip(" \n.*")
+            return word if word.lower() in _VERDICTS or read_number(word) is not None else None
+        window = reply[max(head.end() - WINDOW, 0) : head.end() + WINDOW // 4]
+        window = _NOT_A_RESULT.sub("", window)
+        numbers = [*_NUMBER.finditer(window)] or [*re.finditer("[¼-¾π]", window)]
+        return _around(window, numbers[-1]) if numbers else None
 
 
-def _braced(text: str, start: int) -> str | None:
-    depth = 1
-    for match in _BRACE.finditer(text, start):
-        depth += {"{": 1, "}": -1}.get(match[0], 0)
-        if depth == 0:
-            return text[start : match.start()]
-    return None
+def _inside(formula: re.Match[str]) -> str:
+    return next(filter(None, formula.groups()))
 
 
-def _announced(line: str) -> str | None:
-    if match := _MATHS.match(line) or _CHOICE.match(line):
-        return next(filter(None, match.groups()))
-    sentence = _SENTENCE_END.split(line)[0]
-    if number := _NUMBER.search(sentence.rpartition("=")[2]):
-        return number[0]
-    words = sentence.strip(" *")
-    return words if words.isalpha() else None
+def _around(text: str, number: re.Match[str]) -> str:
+    if "$" in text or "\\" in text:
+        for formula in _FORMULA.finditer(text):
+            if formula.start() <= number.start() < formula.end():
+                result = _inside(formula).rpartition("=")[2]
+                if _NUMBER.search(result):
+                    return result
+    start = max(text.rfind(gap, 0, number.start()) for gap in " \n=") + 1
+    notation = _NOTATION.match(text, start)
+    return notation[0].strip("*") if notation and notation.end() >= number.end() else number[0]
 
 
-def _last_number(text: str) -> str | None:
-    numbers = _NUMBER.findall(text)
-    return numbers[-1] if numbers else None
+def _leading_maths(clause: str) -> str | None:
+    """What comes before the first word, such as `12 + 15 = 27` in "12 + 15 = 27 flowers"."""
+    end = len(clause)
+    for word in _WORD.finditer(clause):
+        if (letters := word["letters"]) and (
+            letters.lower() in _SHORT_WORDS or is_word(letters) or not letters.isascii()
+        ):
+            end = word.start()
+            break
+    if suffix := re.match(_SUFFIX, clause[end:]):
+        end += suffix.end()
+    maths = re.sub(r"(?:[ ,(/*]|\b(?:and|or|a|I)\b)+$|(?<=\d) [mgsh] ?$", "", clause[:end])
+    is_whole = end == len(clause) and len(maths) > 0
+    return maths if is_whole or re.search(r"[\d\\]", maths) else None
+
+
+def _phrase(clause: str) -> str | None:
+    """An answer in a few words, such as "Thursday", but not a remark about the answer."""
+    words = clause.partition(",")[0].strip(" *\"'")
+    if read_number(first := words.partition(" ")[0]) is not None and " " in words:
+        return words if read_number(words) is not None else first
+    is_phrase = re.fullmatch(r"[^\W\d_]+(?:[- ][^\W\d_]+){0,2}", words)
+    return words if is_phrase and not _COMMENT.match(words) else None
