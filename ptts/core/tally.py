@@ -50,24 +50,10 @@ class Tally:
             group.traces.append(trace)
             group.votes += weight
 
-    def clear(self) -> None:
-        """Drop the votes but keep the groups, so that a recount compares no answers again."""
-        self._traces, self._weight = [], 0.0
-        for group in self._groups:
-            if group.traces:
-                group.traces, group.votes = [], 0
-
     @property
     def groups(self) -> list[Group]:
         """The leader first."""
-        voted = (group for group in self._groups if group.traces)
-        return sorted(voted, key=lambda group: (-group.votes, group.first.place))
-
-    @property
-    def leader(self) -> Group | None:
-        lead = self.lead
-        tied = [group for group in self._groups if group.votes == lead and group.traces]
-        return min(tied, key=lambda group: group.first.place, default=None)
+        return sorted(self._groups, key=lambda group: (-group.votes, group.first.place))
 
     @property
     def lead(self) -> float:
@@ -84,9 +70,10 @@ class Tally:
         """The leader, with its share of all that was counted as the confidence."""
         if not self._traces:
             raise UsageError("no trace was counted, so there is no winner")
-        if (leader := self.leader) is None:
+        if not self._groups:
             first = min(self._traces, key=lambda t: (t.answer is None, not t.finished, t.place))
             return Choice.of(first, 0.0, stop_reason)
+        leader = self.groups[0]
         shown = min(leader.traces, key=lambda trace: (not trace.finished, trace.place))
         share = leader.votes / self._weight if self._weight > 0 else 0.0
         return Choice(leader.answer, shown.text, round(share, 6), stop_reason)

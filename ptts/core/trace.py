@@ -32,15 +32,17 @@ class Trace:
     @property
     def length(self) -> int:
         """Its tokens, with those inherited from a parent or given as a prefix."""
-        return min(self._tape.length, self._clock.now - self._offset)
+        decoded, seen = self._tape.length, self._clock.now - self._offset
+        return decoded if decoded < seen else seen  # `min` is slower, and this is the hot path
 
     @property
     def status(self) -> Literal["running", "halted", "finished", "cancelled"]:
         if self._cancelled:
             return "cancelled"
-        if self._tape.finish is None or self.length < self._tape.length:
+        tape = self._tape
+        if tape.finish is None or self._clock.now - self._offset < tape.length:
             return "running"
-        return "halted" if self._tape.finish == "halt" else "finished"
+        return "halted" if tape.finish == "halt" else "finished"
 
     @property
     def finished(self) -> bool:

@@ -27,6 +27,7 @@ _MOST_OPEN = 64
 _SAMPLE_FIELDS = {"text": "text", "probes": "probes", "rewards": "reward"}
 # Recordings are of any length, so nothing is cut off unless the user sets `max_tokens`.
 _UNLIMITED = 2**31
+_BLANK = Sample(tokens=0)
 
 
 @dataclass(frozen=True)
@@ -165,7 +166,7 @@ class _Tape:
             source.account.note(f"probes were read at the last multiple of {every} tokens")
         source.probes += 1
         answer = probes[min(length // every, len(probes)) - 1] if probes else None
-        return _Tape(source, Sample(tokens=source.model.probe_tokens, answer=answer))
+        return _Probe(source, answer)
 
     def text(self, length: int) -> str:
         sample = self._sample
@@ -186,6 +187,20 @@ class _Tape:
     def _slice(self, start: int, stop: int) -> str:
         text, tokens = self._sample.text or "", max(self._sample.tokens, 1)
         return text[len(text) * start // tokens : len(text) * stop // tokens]
+
+
+class _Probe(_Tape):
+    """A replay makes millions of these, so they have no sample of their own."""
+
+    def __init__(self, source: _Source, answer: str | None) -> None:
+        self.length, self.finish, self._source, self._sample = 0, "halt", source, _BLANK
+        self._said = answer
+
+    def play(self, clock: Clock, limit: int | None, halt: Condition | None) -> None:
+        self.length, self.finish = self._source.model.probe_tokens, "end"
+
+    def answer(self) -> str | None:
+        return self._said and self._source.account.grader.canonical(self._said)
 
 
 def _refuse(what: str) -> NoReturn:

@@ -33,7 +33,7 @@ class DeepConf(Strategy):
     window: int | None = option(None, "tokens; 2,048, scaled, at least 16", at_least=1)
     warmup: int | None = option(None, "traces that set the bar; n/4, from 4 to 16", at_least=1)
     width: int | None = option(None, "traces in flight afterwards; as many again", at_least=1)
-    consensus: float = option(0.95, "stop when the leader has this share of the weight", above=0)
+    consensus: float = option(0.95, "the share of the weight that stops it; above 1, none", above=0)
     k: int = option(20, "how many of the likeliest tokens are looked at", at_least=2)
 
     @property
@@ -63,7 +63,7 @@ class DeepConf(Strategy):
                     later += ctx.start(halt=unsure)
             traces += later
 
-        if tally.leader is None:
+        if not tally.groups:
             return await ctx.choose((trace for trace in traces if trace.finished), "fallback")
         if not online:
             return tally.winner()

@@ -1,16 +1,18 @@
 """Parallel-Probe (arXiv 2602.03845), as the controller behind its published figures has it."""
 
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ptts.core.context import Context
 from ptts.core.options import option
 from ptts.core.plugins import Choice, Needs, Strategy
-from ptts.core.tally import Group, Tally
 from ptts.core.trace import Trace
 
 _PAPER_INTERVAL = 500
 # Any closer, and the probes would cost about as much as the traces.
 _LEAST_INTERVAL = 32
+_CANDIDATES = 3
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class ParallelProbe(Strategy):
         live = ctx.start(self.n)
         answers: dict[Trace, str | None] = dict.fromkeys(live)
         misses = dict.fromkeys(live, 0)
-        tally, previous, held = ctx.tally(), None, 0
+        ballot, previous, held = _Ballot(ctx), set[str](), 0
 
         for step in range(count(self.steps, 100)):
             # No vote is taken after the first interval, so that probe is not made.
@@ -52,28 +54,41 @@ class ParallelProbe(Strategy):
             await ctx.wait(live, until=depth)
             answers.update(zip(live, await ctx.probe(live, at=depth), strict=True))
             live = [trace for trace in live if trace.length > depth or not trace.finished]
-            leader = await _recount(tally, answers)
+            leading = await ballot.leading(answers.values())
 
-            if leader and step >= warmup:
-                agreeing = set(leader.traces)
-                misses = {trace: 0 if trace in agreeing else misses[trace] + 1 for trace in live}
-                # These all dissent, so the leader stays the leader without them.
-                pruned = [trace for trace in live if misses[trace] >= most_misses]
-                ctx.cancel(pruned)
-                for trace in pruned:
+            if leading and step >= warmup:
+                misses = {t: 0 if answers[t] in leading else misses[t] + 1 for t in live}
+                # These all dissent, so a recount without them would give the same leader.
+                for trace in [trace for trace in live if misses[trace] >= most_misses]:
+                    ctx.cancel([trace])
                     live.remove(trace)
                     del answers[trace]
 
-            held = held + 1 if leader and leader is previous else 0
-            previous = leader
+            same = await ctx.same(min(leading, default=None), min(previous, default=None))
+            previous, held = leading, held + 1 if same else 0
             if held >= patience or not live:
                 break
-        await _recount(tally, answers)
+
+        tally = ctx.tally()
+        for trace, answer in answers.items():
+            await tally.cast(trace, answer)
         return tally.winner("consensus" if held >= patience else "budget" if live else "finished")
 
 
-async def _recount(tally: Tally, answers: dict[Trace, str | None]) -> Group | None:
-    tally.clear()
-    for trace, answer in answers.items():
-        await tally.cast(trace, answer)
-    return tally.leader
+class _Ballot:
+    """Early probes give hundreds of stray answers. Comparing each with each would take most
+    of a replay's time, so only the commonest spellings stand for leader."""
+
+    def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
+        self._verdicts: defaultdict[str, dict[str, bool]] = defaultdict(dict)
+
+    async def leading(self, answers: Iterable[str | None]) -> set[str]:
+        """The spellings of the leading answer. A tie goes to the earliest trace."""
+        votes = Counter(filter(None, answers))
+        rivals = []
+        for candidate, _ in votes.most_common(_CANDIDATES):
+            same = self._verdicts[candidate]
+            same |= {a: await self._ctx.same(candidate, a) for a in votes if a not in same}
+            rivals.append({answer for answer in votes if same[answer]})
+        return max(rivals, key=lambda rival: sum(votes[a] for a in rival), default=set())
