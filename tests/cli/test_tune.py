@@ -1,0 +1,49 @@
+import json
+from pathlib import Path
+
+import pytest
+
+
+def write(name, count=6, **changes):
+    """Recordings in which a quarter of the traces are wrong and slow."""
+    samples = [{"tokens": 100, "answer": "1"}] * 12 + [{"tokens": 900, "answer": "2"}] * 4
+    row = {"format": 1, "answer": "1", "samples": samples, "length_scale": 256} | changes
+    lines = (json.dumps(row | {"problem": f"Q{i}"}) + "\n" for i in range(count))
+    Path(name).write_text("".join(lines))
+    return name
+
+
+def test_standard_output_is_flags_that_solve_takes(cli):
+    tuned = cli("tune", write("a.jsonl"), write("b.jsonl"), "--repeats", 3)
+    assert tuned.exit_code == 0
+    assert "12 problems" in tuned.stderr
+    assert "held out of the choice, against a vote of 16" in tuned.stderr
+    assert "Left out deepconf" in tuned.stderr
+    solved = cli("solve", "a.jsonl", "--engine", "replay", *tuned.stdout.split())
+    results = list(map(json.loads, solved.stdout.splitlines()))
+    assert [result["correct"] for result in results] == [True] * 6
+    assert sum(result["usage"]["generated_tokens"] for result in results) < 6 * 4800 / 4
+
+
+def test_a_strategy_with_depths_comes_with_the_scale_it_was_tuned_at(cli):
+    tuned = cli("tune", write("a.jsonl"), "--repeats", 3, "--cost", "sequential")
+    assert tuned.stdout.startswith("--strategy race")
+    assert tuned.stdout.endswith(" --length-scale 256\n")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (lambda: ["p.jsonl"], "p.jsonl: problem 0 has no samples"),
+        (lambda: ["missing.jsonl"], "missing.jsonl"),
+        (lambda: [write("a.jsonl", answer=None)], "a.jsonl: no problem has a reference"),
+        (lambda: [write("a.jsonl", 4)], "needs 5 different problems"),
+        (lambda: [write("a.jsonl"), "-n", 17], "only 16 samples"),
+        (lambda: [write("a.jsonl"), "--max-accuracy-drop", "nan"], "nan"),
+        (lambda: [write("a.jsonl"), "--max-accuracy-drop", "-1"], "-1"),
+    ],
+)
+def test_bad_input_gets_a_clear_line(cli, arguments, message):
+    result = cli("tune", *arguments())
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert message in result.stderr
