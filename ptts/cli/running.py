@@ -1,6 +1,6 @@
 """The loop of the commands that take each problem once: load, run, show progress, sum up."""
 
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from time import perf_counter
 from typing import Any
@@ -33,8 +33,8 @@ def run_problems(
     summary = Summary()
     for result in earlier:
         summary.add(result)
-    done: Container[int] = ledger or ()
-    left = len(problems) - len(ledger or ())
+    done = ledger or ()
+    left = len(problems) - len(done)
     if ledger:
         state = f"{len(ledger):,} of {len(problems):,} problems are done already"
         errors_console().print(plain(f"{ledger.path}: {state}."))

@@ -8,7 +8,7 @@ from ptts.core.options import options_of
 from ptts.files.problems import ProblemSet
 from ptts.plan import Plan
 
-# These say where the work is done and how much at once. After running out of memory, a user must
+# These say where the work is done, and how much at once. After running out of memory, a user must
 # be able to change them and go on.
 _CAPACITY = frozenset(
     {
@@ -20,6 +20,7 @@ _CAPACITY = frozenset(
         "pipeline_parallel_size",
         "replicas",
         "tensor_parallel_size",
+        "unsafe_code",
     }
 )
 _PLUGINS = ("strategy", "aggregator", "verifier")

@@ -136,16 +136,14 @@ def _function_tested(test: str) -> str | None:
 
 def _examples(starter: str, name: str | None) -> Iterator[CodeTest]:
     """The docstring's examples that call the function and expect a plain value."""
-    module = _parsed(starter, "exec") if ">>>" in starter else None
-    for node in getattr(module, "body", ()):
+    for node in (">>>" in starter and _parsed(starter, "exec")) or ():
         if isinstance(node, ast.FunctionDef) and node.name == name:
             try:
                 examples = doctest.DocTestParser().get_examples(ast.get_docstring(node) or "")
             except ValueError:
                 return
             for example in examples:
-                call = getattr(_parsed(example.source, "eval"), "body", None)
-                expected = getattr(_parsed(example.want.strip(), "eval"), "body", None)
+                call, expected = _parsed(example.source, "eval"), _parsed(example.want, "eval")
                 if _is_plain_call(call, node.name) and _is_exact(expected):
                     yield CodeTest(f"assert {ast.unparse(call)} == {ast.unparse(expected)}")
 
@@ -173,9 +171,10 @@ def _is_literal(node: Any) -> bool:
     return True
 
 
-def _parsed(source: str, mode: str) -> ast.AST | None:
+def _parsed(source: str, mode: str) -> Any:
+    """The statements or the expression; None for what is not Python."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            return ast.parse(source, mode=mode)
+            return vars(ast.parse(source.strip(), mode=mode))["body"]
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None

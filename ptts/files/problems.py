@@ -114,10 +114,9 @@ def _problems(table: Table) -> Iterator[Problem]:
 def _problem(row: Row, position: int) -> Problem:
     recording = read_recording(row)
     id_ = _id(row, position)
-    if recording and "problem_num" in row and row.name_of("problem") is None:
-        earlier, text = (), f"Problem {id_}"  # Best-of-infinity publishes no questions.
-    else:
-        earlier, text = _asked(row)
+    # Best-of-infinity publishes its samples without their questions.
+    is_untold = recording and "problem_num" in row and row.name_of("problem") is None
+    earlier, text = ((), f"Problem {id_}") if is_untold else _asked(row)
     question = Question(text, earlier, open_ended=_is_open_ended(row))
     if code := read_code(row, text):
         question = replace(question, text=code.text, code=code.task)

@@ -35,7 +35,9 @@ def read_reference(row: Row, options: Mapping[str, Any]) -> str | None:
         answer = _LOST_BACKSLASH.sub(lambda lost: json.dumps(lost[0])[1:-1], answer)
     if options:
         return right_letter(row, answer, options)
-    return _marked(as_text(answer)) or as_text(answer) or None
+    # Boxes that differ are the parts of one answer, which is for the grader to read.
+    marked = set(_marked(text := as_text(answer)))
+    return marked.pop() if len(marked) == 1 else text or None
 
 
 def _from_solution(row: Row) -> str | None:
@@ -43,23 +45,25 @@ def _from_solution(row: Row) -> str | None:
     if not isinstance(solution, str | int | float):
         return None
     text = as_text(solution)
+    if marked := _marked(text):
+        return marked[-1]
     is_bare = len(text) <= _LONGEST_BARE_SOLUTION and not re.search(r"[a-z]{2} [a-z]{2}|\n", text)
-    return _marked(text) or (text if is_bare else None)
+    return text if is_bare else None
 
 
-def _marked(text: str) -> str | None:
-    """The answer that ends a worked solution: after GSM8K's `####`, or in MATH's one box."""
+def _marked(text: str) -> list[str]:
+    """The answers that a worked solution marks: after GSM8K's `####`, or in MATH's boxes."""
     if "####" in text and (match := _GSM8K_MARK.search(text)):
-        return match[1].strip()
-    before, box, rest = text.rpartition("\\boxed")
-    # Boxes with no working between them are the parts of one answer, which the grader reads.
-    if not box or (box in before and not re.search(r"[a-z]{2} [a-z]{2} [a-z]{2}", before)):
-        return None
-    rest, depth = rest.lstrip(), 0
+        return [match[1].strip()]
+    return list(filter(None, map(_argument, text.split("\\boxed")[1:])))
+
+
+def _argument(after_command: str) -> str:
+    rest, depth = after_command.lstrip(), 0
     if not rest.startswith("{"):
-        return rest.partition("$")[0].strip() or None
+        return rest.partition("$")[0].strip()
     for brace in re.finditer(r"\\.|[{}]", rest):
         depth += {"{": 1, "}": -1}.get(brace[0], 0)
         if depth == 0:
-            return rest[1 : brace.start()].strip() or None
-    return None
+            return rest[1 : brace.start()].strip()
+    return ""

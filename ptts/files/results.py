@@ -17,9 +17,8 @@ def kept_results(ledger: Ledger) -> Iterator[Result]:
     names = [spec.name for spec in fields(Result)]
     for line in ledger.kept():
         try:
-            usage = Usage(**line["usage"])
-            known = {name: line[name] for name in names if name in line}
-            result = Result(**known | {"usage": usage, "notes": tuple(line["notes"])})
+            line.update(usage=Usage(**line["usage"]), notes=tuple(line["notes"]))
+            result = Result(**{name: line[name] for name in names if name in line})
         except (KeyError, TypeError) as error:
             raise ledger.foreign() from error
         if result.format != RESULT_FORMAT:

@@ -128,10 +128,7 @@ class Row:
             if named not in self and named.partition(".")[0] not in self:
                 raise self.missing(role)
             return named
-        *likely, vague = USUAL_NAMES[role]
-        for tier in (*likely, vague):
-            if tier is vague and any(name in self for names in likely for name in names):
-                break
+        for tier in _candidates(role, tuple(self._values)):
             filled = [name for name in tier if self.get(name) is not None]
             for other in filled[1:]:
                 if as_text(self.get(other)) != as_text(self.get(filled[0])):
@@ -142,6 +139,15 @@ class Row:
             if filled:
                 return filled[0]
         return None
+
+
+@lru_cache(maxsize=256)
+def _candidates(role: str, present: tuple[str, ...]) -> Tiers:
+    *likely, vague = [
+        [name for name in tier if fold(name.partition(".")[0]) in present]
+        for tier in USUAL_NAMES[role]
+    ]
+    return list(filter(None, likely)) or [vague]
 
 
 @lru_cache(maxsize=1024)

@@ -120,7 +120,7 @@ def _reader(text: Text, layout: _Layout) -> Any:
         delimiter=layout.delimiter,
         quoting=csv.QUOTE_MINIMAL if layout.quoted else csv.QUOTE_NONE,
         skipinitialspace=layout.padded,
-        strict=not layout.padded,
+        strict=True,
     )
 
 
