@@ -12,8 +12,8 @@ from ptts.cli.grade import grade
 from ptts.cli.list import list_plugins
 from ptts.cli.record import record
 from ptts.cli.solve import solve
-from ptts.cli.tune import tune
 from ptts.cli.train_judge import train_judge
+from ptts.cli.tune import tune
 from ptts.core.errors import PttsError, describe
 
 
