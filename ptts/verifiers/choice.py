@@ -73,6 +73,9 @@ class _OptionReader(Extractor):
             equal = [key for key, text in self._options.items() if form(text) == form(answer)]
             if len(equal) == 1:
                 return equal[0]
+        letter, _, rest = plain.partition(" ")
+        if letter in self._options and _plain(self._options[letter]) == rest:
+            return letter
         return self._leading_letter(plain)
 
     def announced(self, following: str, *, is_last: bool) -> str | None:

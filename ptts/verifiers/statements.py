@@ -43,6 +43,7 @@ _REFUSAL = re.compile(
     r"|\b(?:not enough|insufficient) information",
     re.IGNORECASE,
 )
+_LAST_DIGIT = re.compile(r".*\d", re.DOTALL)
 _RECOVERY = re.compile(r"\b(?:but|however|so|therefore|thus)\b|=|[.!?]\s+\S", re.IGNORECASE)
 
 
@@ -113,6 +114,8 @@ class Extractor(ABC):
     def _unless_refused(self, reply: str) -> str | None:
         """Giving up, or taking an answer back, voids all that came before."""
         ending = reply[-2 * WINDOW :]
+        if digit := _LAST_DIGIT.match(ending):
+            ending = ending[ending.rfind("\n", 0, digit.end()) + 1 :]
         doubts = [*_REFUSAL.finditer(ending), *_RETRACTION.finditer(ending)]
         if not doubts:
             return self.in_passing(reply)
@@ -138,7 +141,8 @@ def _last_boxes(reply: str) -> _Mark | None:
     for box in reversed(run):
         name = _NAMING.search(reply[max(box.start - 12, 0) : box.start])
         items.append(f"{name[0] if name else ''}{box.content}")
-    return _Mark(run[-1].start, run[0].end, ", ".join(items))
+    joint = " or " if "or" in reply[run[1].end : run[0].start] else ", "
+    return _Mark(run[-1].start, run[0].end, joint.join(items))
 
 
 def _boxes(reply: str) -> list[_Mark]:

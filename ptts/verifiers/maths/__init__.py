@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-from concurrent.futures import Future
 from decimal import Decimal
 from functools import lru_cache
 
@@ -55,7 +54,7 @@ class MathsGrader(Grader):
 
     async def _meaning(self, form: str) -> Meaning:
         future = (self._remembered if len(form) <= LONGEST_TIDIED else self._pool.submit)(form)
-        return future.result() if future.done() else await _shared(future)
+        return future.result() if future.done() else await asyncio.wrap_future(future)
 
     async def _rounds_to(self, exact: str, rounded: str, fewest_digits: int) -> bool:
         """Whether a number that no decimal can spell was written as one, with enough digits."""
@@ -72,8 +71,3 @@ class MathsGrader(Grader):
             target - margin < value < target + margin
             for value in estimates(await self._meaning(form))
         )
-
-
-async def _shared(future: Future[Meaning]) -> Meaning:
-    """Others may wait for the same answer, so one that is cancelled must not cancel it."""
-    return await asyncio.shield(asyncio.wrap_future(future))

@@ -15,9 +15,13 @@ LONGEST_TIDIED = 2000
 _INTEGER = re.compile(r"0|-?[1-9][0-9]*")
 _RATIONAL = re.compile(r"-?[0-9]{1,290}(?:[./][0-9]{1,290})?")
 _LETTER = re.compile(r"\(([A-Z])\)|([A-Z])\)")
-_HEDGE = re.compile(r"^(?:(?:\\text\{ ?)?(?:only|exactly|about|approximately) ?\}?|\\approx|=) ?")
-_ESTIMATE = re.compile(r" ?\\approx[-\d. %]+$")
-_ARITHMETIC = re.compile(r"(?:[-+*/^!.,\d(){} ]|\\(?:times|cdot|div|frac|sqrt|binom))+= ?([^=]+)")
+_HEDGE = re.compile(
+    r"^(?:(?:(?:\\text\{ ?)?(?:only|exactly|about|approximately) ?\}?|\\approx|=) ?)+"
+)
+_ESTIMATE = re.compile(r" ?\\approx[-\d. %°]+$")
+_NAME = re.compile(r"(?!\\pi$|e$)\\?[a-zA-Z]+")
+_CONSTANT = r"(?:[-+*/^!.\d(){}%° ]|,\d{3}|\\(?:times|cdot|div|frac|sqrt|binom|pi))+"
+_ARITHMETIC = re.compile(rf"(?:{_CONSTANT}=)+({_CONSTANT}(?:\\text\{{[^{{}}]*\}}| [a-z]{{3,}})?)")
 
 
 def canonical(answer: str) -> str:
@@ -47,5 +51,5 @@ def _simplified(text: str) -> str:
         return spell(number * quantity.scale) + suffix
     if (estimate := _ESTIMATE.search(text)) and estimate.start():
         exact = text[: estimate.start()]
-        return text.replace("\\approx", "=") if exact.isalpha() else exact
+        return text.replace("\\approx", "=") if _NAME.fullmatch(exact) else exact
     return _HEDGE.sub("", text) or text

@@ -27,17 +27,20 @@ _NUMBER = re.compile(
     rf"(?:(?<![\w)])[-\u2212]\\?\$?)?(?:\d+ (?=\d/\d)|\d\d?:(?=\d\d\b))?(?!(?<=[\w.])\.){DECIMAL}"
     rf"(?:/\d+|e[-+]?\d+)?(?:{_SUFFIX})?"
 )
-_NOTATION = re.compile(r"[^\s=]*[\\^√π¼-¾][^\s=]*")
+_RUN = re.compile(r"[^\s=]+(?: (?:[-+*/\u00d7\u2212]|\\times|\\cdot) (?![a-zA-Z]{3})[^\s=]+)*")
+_SYMBOLIC = re.compile(r"\\[a-z]|[\^√π¼-¾]|sqrt|[-+] \d*[a-z]\b|(?<![a-zA-Z])[a-z] [-+]")
+_UNFINISHED = re.compile(r"(?:[,=+/(\\]|\b(?:the|an?|and|or|of|to|is|are|we|so|then|by))\s*\Z")
 _NOT_A_RESULT = re.compile(
     r"\b(?:problem|question|exercise|step|part|case) #?\d+|\bnot \$?-?\d[\d.,]*|^\d+[.)] (?=[A-Z*])"
     r"|(?<=[\d ][a-z]{2})(?:\^\{?[23]\}?|[²³])|(?<=[\d ]m)(?:\^[23]|[²³])",
     re.IGNORECASE | re.MULTILINE,
 )
 _LETTER = re.compile(r"(?i:option |choice )?(?:\(([A-J])\)|([A-J])(?:[.):]|\s*$|, | (?=because)))")
-_LONE_LETTER = re.compile(r"\(([A-J])\)\W*$|^\W*([A-J])\W*$")
+_LONE_LETTER = re.compile(r"(?<!\w)(?<!not )\(([A-J])\)\W*$|^\W*([A-J])\W*$")
 _COMMENT = re.compile(
-    r"(?:in)?correct|right|wrong|not\b|un(?:known|clear)|valid|reasonable|consistent|simple|easy"
-    r"|obvious|clear|below|above|given|the (?:same|following)|as\b|here|indeed|\w+ly$|\w+ed$",
+    r"(?:in)?correct|right|wrong|un(?:known|clear)|valid|reasonable|consistent|simple|easy|obvious"
+    r"|clear|below|above|given|the (?:same|following)|here|indeed|first|next|then|now|well|sure"
+    r"|therefore|thus|hence|(?:not|as|so|let|we|to|ok|okay)\b|\w+(?:[^u]ly|[^r]ed)$",
     re.IGNORECASE,
 )
 _VERDICTS = ("yes", "no", "true", "false")
@@ -63,9 +66,9 @@ class MathsExtractor(Extractor):
         if clause.lower().startswith("not "):
             return None
         if (leading := _leading_maths(clause)) and "=" not in clause[len(leading) :]:
-            return leading
-        if not _LAST_DIGIT.match(clause):
-            return _phrase(clause)
+            return leading.rstrip("! ") if leading.rstrip("! ").isdigit() else leading
+        if phrase := _phrase(clause):
+            return phrase
         if not is_last or _LAST_DIGIT.match("".join(later)):
             return None  # the working begins here, and the result comes later
         result = _NOT_A_RESULT.sub("", following.rpartition("=")[2])
@@ -78,13 +81,18 @@ class MathsExtractor(Extractor):
             reply[-WINDOW // 10 :] if reply.count("(") else reply[:40]
         ):
             return letter[1] or letter[2]
+        if _UNFINISHED.search(reply[-12:]):
+            return None  # cut off in mid-sentence, though nobody said so
         if not (head := _LAST_DIGIT.match(reply)):
             word = reply.strip(" \n.*")
             return word if word.lower() in _VERDICTS or read_number(word) is not None else None
         window = reply[max(head.end() - WINDOW, 0) : head.end() + WINDOW // 4]
-        window = _NOT_A_RESULT.sub("", window)
-        numbers = [*_NUMBER.finditer(window)] or [*re.finditer("[¼-¾π]", window)]
-        return _around(window, numbers[-1]) if numbers else None
+        has_display = "$$" in window or "\\[" in window
+        for passage in [window] if has_display else reversed(window.splitlines()):
+            passage = _NOT_A_RESULT.sub("", passage)
+            if numbers := [*_NUMBER.finditer(passage)] or [*re.finditer("[¼-¾π]", passage)]:
+                return _around(passage, numbers[-1])
+        return None
 
 
 def _inside(formula: re.Match[str]) -> str:
@@ -98,9 +106,12 @@ def _around(text: str, number: re.Match[str]) -> str:
                 result = _inside(formula).rpartition("=")[2]
                 if _NUMBER.search(result):
                     return result
-    start = max(text.rfind(gap, 0, number.start()) for gap in " \n=") + 1
-    notation = _NOTATION.match(text, start)
-    return notation[0].strip("*") if notation and notation.end() >= number.end() else number[0]
+    for run in _RUN.finditer(text, text.rfind("=", 0, number.start()) + 1):
+        if run.end() > number.start():
+            formula = re.sub(r"\\[()\[\]]", "", run[0]).strip("*")
+            is_balanced = all(formula.count(a) == formula.count(b) for a, b in ("()", "{}"))
+            return formula if is_balanced and _SYMBOLIC.search(formula) else number[0]
+    return number[0]
 
 
 def _leading_maths(clause: str) -> str | None:
@@ -122,7 +133,8 @@ def _leading_maths(clause: str) -> str | None:
 def _phrase(clause: str) -> str | None:
     """An answer in a few words, such as "Thursday", but not a remark about the answer."""
     words = clause.partition(",")[0].strip(" *\"'")
-    if read_number(first := words.partition(" ")[0]) is not None and " " in words:
+    first = words.partition(" ")[0]
+    if first[:1].isalpha() and read_number(first) is not None:
         return words if read_number(words) is not None else first
     is_phrase = re.fullmatch(r"[^\W\d_]+(?:[- ][^\W\d_]+){0,2}", words)
     return words if is_phrase and not _COMMENT.match(words) else None

@@ -130,7 +130,7 @@ def _tidy_once(text: str) -> str:
     for pattern, replacement in _LATEX:
         text = pattern.sub(replacement, text)
     text = _unwrapped(text).strip(" ,;")
-    return text if text.endswith("...") else text.rstrip(".")
+    return text if text.endswith("...") else text.rstrip(" ,;.")
 
 
 def _unwrapped(text: str) -> str:

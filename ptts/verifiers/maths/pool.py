@@ -19,29 +19,53 @@ from ptts.verifiers.maths.meaning import Meaning, Unknown
 
 
 class Pool:
-    """Starts workers as they are needed. Any thread may use it."""
+    """Starts workers as they are needed. Any thread may use it, and so may a forked process."""
 
     def __init__(self, workers: int, seconds: float) -> None:
-        self._seconds = seconds
-        self._threads = ThreadPoolExecutor(workers, "ptts-maths")
-        self._idle: LifoQueue[_Worker] = LifoQueue()
-        self._all: weakref.WeakSet[_Worker] = weakref.WeakSet()
+        self._workers, self._seconds = workers, seconds
+        self._closed = False
+        self._start_afresh()
 
     def submit(self, answer: str) -> Future[Meaning]:
-        return self._threads.submit(self._read, answer)
+        if self._closed:
+            raise PttsError("the maths grader has been closed")
+        if self._owner != os.getpid():
+            self._start_afresh()
+        future = Future[Meaning]()
+        future.set_running_or_notify_cancel()  # many may wait for it, so none may cancel it
+        self._threads.submit(self._fulfil, future, answer)
+        return future
 
     def close(self) -> None:
-        self._threads.shutdown(wait=False, cancel_futures=True)
-        for worker in list(self._all):
-            worker.stop()
+        self._closed = True
+        for worker in self._all.copy():
+            self._stop(worker)
         self._threads.shutdown()
+
+    def _start_afresh(self) -> None:
+        self._threads = ThreadPoolExecutor(self._workers, "ptts-maths")
+        self._idle: LifoQueue[_Worker] = LifoQueue()
+        self._all: set[_Worker] = set()
+        self._owner = os.getpid()
+
+    def _stop(self, worker: "_Worker") -> int:
+        self._all.discard(worker)
+        return worker.stop()
+
+    def _fulfil(self, future: Future[Meaning], answer: str) -> None:
+        try:
+            future.set_result(
+                Unknown("the grader was closed") if self._closed else self._read(answer)
+            )
+        except Exception as error:
+            future.set_exception(error)
 
     def _read(self, answer: str) -> Meaning:
         worker = self._take()
         try:
             meaning = worker.ask(answer)
         except (EOFError, OSError, ValueError, pickle.UnpicklingError):
-            if worker.stop() == -signal.SIGPROF:
+            if self._stop(worker) == -signal.SIGPROF:
                 return Unknown(f"an answer timed out after {self._seconds:g} s of calculation")
             return Unknown("the process that calculated an answer died")
         self._idle.put(worker)
@@ -50,10 +74,12 @@ class Pool:
     def _take(self) -> "_Worker":
         with suppress(Empty):
             while not (worker := self._idle.get_nowait()).alive:
-                worker.stop()
+                self._stop(worker)
             return worker
         worker = _Worker(self._seconds)
         self._all.add(worker)
+        if self._closed:  # while it was starting
+            self._stop(worker)
         return worker
 
 

@@ -18,7 +18,7 @@ _CONDITION = re.compile(r"(.+?),? ?((?:\\text\{ ?| )for (?:all|any|every|some)\b
 _NOTHING = re.compile(
     r"\\emptyset|\\\{ ?\\\}|(?:the )?empty set|no (?:real )?solutions?|none", re.I
 )
-_SEPARATOR = r"[,;]? ?\b(?:and|or)\b|[,;]|\\cup(?![a-z])"
+_SEPARATOR = r"[,;]? ?\b(?:and|or)\b|[,;]"
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
 _SIGN = re.compile(r"\\(pm|mp)(?![a-z])")
 _FUNCTION = re.compile(rf"({VARIABLE.pattern}) ?\(([^()]+)\)")
@@ -47,7 +47,7 @@ def _shape(text: str) -> Meaning:
     if _NOTHING.fullmatch(text):
         return Bag(())
     with suppress(UnreadableError):
-        for reader in (_list, _relation, _matrix, _bracketed, _clock, _colons, _quantity):
+        for reader in (_list, _relation, _union, _matrix, _bracketed, _clock, _colons, _quantity):
             if (meaning := reader(text)) is not None:
                 return meaning
         return _expression(text)
@@ -63,6 +63,8 @@ def _list(text: str) -> Meaning | None:
         return None
     if not all(items):
         raise UnreadableError
+    if " or " in text and len(restated := set(map(read, items))) == 1:
+        return restated.pop()  # "1/2 or 0.5"
     return _collection(items)
 
 
@@ -98,6 +100,8 @@ def _relation(text: str) -> Meaning | None:
     sides, relations = pieces[::2], pieces[1::2]
     if set(relations) == {"="}:
         readings = _definitions(sides[0], sides[-1])
+        if not readings and VARIABLE.fullmatch(sides[-1]):
+            readings = _definitions(sides[-1], sides[0])
         with suppress(UnreadableError):
             readings.append(_comparison(sides[0], "=", sides[-1]))
         return Either(tuple(readings)) if readings else _words(text)
@@ -127,7 +131,7 @@ def _definitions(left: str, right: str) -> list[Meaning]:
             readings.append(Tagged("name", name, Evaluated(right, renamed).meaning()))
         return readings
     if left == "y" and "x" in right:
-        return [Tagged("name", name, read(right)) for name in "yf"]
+        return [Tagged("name", "y", read(right)), *_definitions("f(x)", right)]
     if VARIABLE.fullmatch(left) or re.fullmatch(r"(?:\\angle ?)?[A-Z]{1,3}", left):
         return [Tagged("name", name_of(left), read(right))]
     if _LABEL.fullmatch(without_text_commands(left)):
@@ -136,6 +140,11 @@ def _definitions(left: str, right: str) -> list[Meaning]:
     if re.fullmatch(r"[a-w](?: ?\+ ?[a-w])+", left):
         return [Tagged("name", name_of(left), read(right))]
     return []
+
+
+def _union(text: str) -> Meaning | None:
+    sets = parts(text, r"\\cup(?![a-z])")
+    return Row("union", (Bag(tuple(map(read, sets))),)) if len(sets) > 1 else None
 
 
 def _matrix(text: str) -> Meaning | None:

@@ -29,7 +29,7 @@ _POINTS = [(1, 1), (9, 1), (3, 1), (200, 1), (1, -1), (200, -1), (9, 0), (3, 0),
 _COMPLEX_POINTS = 2
 """Only at the first few may a root or a logarithm be complex, so that `2\\ln x` is `\\ln x^2`."""
 _INTEGERS = ("k", "m", "n")
-_CALCULUS = re.compile(r"\\(?:sum|prod|int|lim|det)(?![a-z])")
+_CALCULUS = re.compile(r"\\(?:(?:sum|prod)_\{[^{}]*=[^{}]*\} ?\^|int(?![a-z])|lim_)")
 
 Formula = Callable[[Arithmetic, Callable[[str], Number]], Number]
 
@@ -41,7 +41,8 @@ class Evaluated:
         self._renamed = renamed or {}
         self._blurred = self._overflowed = False
         self._has_variables = False
-        formula = _by_sympy(text) if _CALCULUS.search(text) else _by_descent(text)
+        tokens = tokenize(text)
+        formula = _by_sympy(text) if _CALCULUS.search(text) else _by_descent(tokens)
         first = self._at(formula, 0)
         rest = range(1, len(_POINTS))
         self._numbers = [
@@ -111,8 +112,7 @@ def _coordinate(name: str, point: int) -> Fraction:
     return sign * size * Fraction(100_003 + chance % 900_000, 1_000_003)
 
 
-def _by_descent(text: str) -> Formula:
-    tokens = tokenize(text)
+def _by_descent(tokens: list[str]) -> Formula:
     return lambda arithmetic, variable: Expression(tokens, arithmetic, variable).value()
 
 
@@ -122,8 +122,6 @@ def _by_sympy(text: str) -> Formula:
     from latex2sympy2_extended import latex2sympy
     from latex2sympy2_extended.latex2sympy2 import ConversionConfig
 
-    if re.search(r"\\text|[\"']|__", text):  # the only ways for arbitrary text to reach `sympify`
-        raise UnreadableError
     try:
         parsed = latex2sympy(text, conversion_config=ConversionConfig(lowercase_symbols=False))
     except Exception as error:  # it raises nothing narrower
