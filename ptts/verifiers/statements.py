@@ -23,15 +23,16 @@ _PLACEHOLDER = re.compile(r"(?:\\text)?[\s{}<>\[\].?]*(?:(?:your |final )*answer
 _HASHES = re.compile(r"####[ \t]*([-+\u2212$\\.]{0,3}\d(?!\d?[.)] +[*A-Za-z])[^\n#]{0,40})")
 _ANNOUNCEMENT = re.compile(
     r"(?:\banswers?(?: to [^.\n]{1,40}?)?|\b(?:correct|right|best) (?:option|choice))"
-    r"(?:\*{0,2} (?:is|are|(?:would|will|should|must) be)\b|\*{0,2} ?[:=\uff1a]|\*{0,2}(?=\n))"
-    r"(?:[\s:]|\*\*(?=[\s:])){0,20}|答案(?:是|为|[:\uff1a])[\s:\uff1a]{0,9}",
+    r"(?:\*{0,2} (?:is|are|(?:would|will|should|must) be)\b|[*\"]{0,2} ?[:\uff1a]|\*{0,2}(?=\n))"
+    r"(?:[\s:\"]|\*\*(?=[\s:])){0,20}|答案(?:是|为|[:\uff1a])[\s:\uff1a]{0,9}",
     re.IGNORECASE,
 )
 _RETRACTION = re.compile(
     r"(?<!if )(?<!whether )\b(?:that|this)(?: answer)?(?:['\u2019]s| is| was) "
     r"(?:wrong|incorrect|not (?:right|correct)|a mistake)"
     r"|\bI (?:was wrong|made an? (?:mistake|error))|\boops\b|\bscratch that|\bcorrection:"
-    r"|\b(?:wait|actually),? no\b|[.!] no,",
+    r"|\b(?:wait|actually),? no\b|\bno, (?:that|this|wait|I)\b"
+    r"|\bI (?:missed|forgot|miscounted|miscalculated|misread|overlooked)\b",
     re.IGNORECASE,
 )
 _REFUSAL = re.compile(

@@ -47,6 +47,8 @@ async def verdict(grader, response, reference):
         ("I get \\boxed{14}. Actually that is incorrect.", None),
         ("\\boxed{14}. Let me see if that is wrong: 28 / 2, fine.", "14"),
         ("The answer is 5. Oops, I forgot one, which makes 6.", "6"),
+        ("\\boxed{14}. Hmm, I missed a case. The final answer is 15.", "15"),
+        ("\\boxed{0}. No, a square cannot be made with 5.", "0"),
         # Thinking
         ("<think>\\boxed{20}</think>The answer is 21.", "21"),
         ("<think>There are \\boxed{36}", None),
@@ -85,6 +87,7 @@ async def verdict(grader, response, reference):
         ("The answer is not 5.", None),
         ("Answer: First add 3 and 4 to get 7. Doubling gives 14.", "14"),
         ("Answer:\n1. Add the two: 7.\n2. Double it: 14.", "14"),
+        ('{"answer": 5, "confidence": 0.9}', "5"),
         ("答案是 72。", "72"),
         # In passing
         ("She has 21-9 left, which is 12.", "12"),
@@ -98,6 +101,9 @@ async def verdict(grader, response, reference):
         ("It is 12, as in step 2.", "12"),
         ("The product is -2 + 7i.", "-2 + 7i"),
         ("Each row has 36 seats, and then the", None),
+        ("The total is **12**, found in 3 steps.", "12"),
+        ("So option D is correct.", "D"),
+        ("x+1", "x+1"),
         ("Yes.", "Yes"),
         # Refusals
         ("I do not know.", None),

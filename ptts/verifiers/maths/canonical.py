@@ -14,9 +14,10 @@ LONGEST_TIDIED = 2000
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]*")
 _RATIONAL = re.compile(r"-?[0-9]{1,290}(?:[./][0-9]{1,290})?")
-_LETTER = re.compile(r"\(([A-Z])\)|([A-Z])\)")
-_HEDGE = re.compile(
-    r"^(?:(?:(?:\\text\{ ?)?(?:only|exactly|about|approximately) ?\}?|\\approx|=) ?)+"
+_LETTER = re.compile(r"\(([A-Z])\)|([A-Z])\)|(?i:option|choice) \(?([A-Z])\)?")
+_PREAMBLE = re.compile(
+    r"^(?:(?:(?:\\text\{ ?)?(?:only|exactly|about|approximately|USD|Rs\.?"
+    r"|(?i:(?:the )?(?:final )?answer(?: is|:)))(?![a-z]) ?\}?|\\approx|=) ?)+"
 )
 _ESTIMATE = re.compile(r" ?\\approx[-\d. %°]+$")
 _NAME = re.compile(r"(?!\\pi$|e$)\\?[a-zA-Z]+")
@@ -52,4 +53,4 @@ def _simplified(text: str) -> str:
     if (estimate := _ESTIMATE.search(text)) and estimate.start():
         exact = text[: estimate.start()]
         return text.replace("\\approx", "=") if _NAME.fullmatch(exact) else exact
-    return _HEDGE.sub("", text) or text
+    return _PREAMBLE.sub("", text) or text

@@ -14,8 +14,11 @@ _FORMULA = re.compile(
     re.DOTALL,
 )
 _BOLD = re.compile(r"\*\*([^*\n]+)\*\*")
+_EMPHASIS = re.compile(r"(?:\bis|\bare|=) \*\*([^*]+)\*\*")
+_SYMBOLS_ONLY = re.compile(r"(?=.*\d)(?:\\[a-z]+\b|[a-zA-Z](?![a-zA-Z])|[^a-zA-Z]){1,80}")
 _CLAUSE_END = re.compile(
-    r"\n|(?<![ap]\.m)[.?](?![\w\\.])|(?<![\d)])!|。|(?<=[\w%]) \((?=[^()]*(?:[a-z]{3}|[-+*/=] ?\d))"
+    r"[\n\"]|(?<![ap]\.m)[.?](?![\w\\.])|(?<![\d)])!|。"
+    r"|(?<=[\w%]) \((?=[^()]*(?:[a-z]{3}|[-+*/=] ?\d))"
     r"|\b(?:because|since|as|which|whe(?:n|re)|if|so|i\.e)\b| [\u2013\u2014] (?=[a-zA-Z]{3})"
 )
 _WORD = re.compile(
@@ -29,14 +32,18 @@ _NUMBER = re.compile(
 )
 _RUN = re.compile(r"[^\s=]+(?: (?:[-+*/\u00d7\u2212]|\\times|\\cdot) (?![a-zA-Z]{3})[^\s=]+)*")
 _SYMBOLIC = re.compile(r"\\[a-z]|[\^√π¼-¾]|sqrt|[-+] \d*[a-z]\b|(?<![a-zA-Z])[a-z] [-+]")
-_UNFINISHED = re.compile(r"(?:[,=+/(\\]|\b(?:the|an?|and|or|of|to|is|are|we|so|then|by))\s*\Z")
+_UNFINISHED = re.compile(r"(?:[,=+/({\\]|\b(?:the|an?|and|or|of|to|is|are|we|so|then|by))\s*\Z")
 _NOT_A_RESULT = re.compile(
     r"\b(?:problem|question|exercise|step|part|case) #?\d+|\bnot \$?-?\d[\d.,]*|^\d+[.)] (?=[A-Z*])"
     r"|(?<=[\d ][a-z]{2})(?:\^\{?[23]\}?|[²³])|(?<=[\d ]m)(?:\^[23]|[²³])",
     re.IGNORECASE | re.MULTILINE,
 )
 _LETTER = re.compile(r"(?i:option |choice )?(?:\(([A-J])\)|([A-J])(?:[.):]|\s*$|, | (?=because)))")
-_LONE_LETTER = re.compile(r"(?<!\w)(?<!not )\(([A-J])\)\W*$|^\W*([A-J])\W*$")
+_LONE_LETTER = re.compile(
+    r"(?<!\w)(?<!not )\(([A-J])\)\W*$|\b(?:choose|pick|is option) ([A-J])\W*$"
+    r"|\b([A-J])\)? is (?:correct|the answer)\W*$"
+)
+_OPTION_LINE = re.compile(r"\W{0,4}([A-J])(?:\W{0,4}|[.)] [^\n]{1,80}\s*)")
 _COMMENT = re.compile(
     r"(?:in)?correct|right|wrong|un(?:known|clear)|valid|reasonable|consistent|simple|easy|obvious"
     r"|clear|below|above|given|the (?:same|following)|here|indeed|first|next|then|now|well|sure"
@@ -56,7 +63,7 @@ class MathsExtractor(Extractor):
             following = bold[1]
         following = following.replace("**", "^" if re.search(r"\w\*\*\w", following) else "")
         if letter := _LETTER.match(following):
-            return letter[1] or letter[2]
+            return _inside(letter)
         if re.match(r"\d[.)] +[A-Z]\w* \w.*\n\s*\d[.)] ", following, re.DOTALL):
             return None  # numbered steps
         unwrapped = _FORMULA.sub(lambda formula: " ".join(_inside(formula).split()), following)
@@ -77,12 +84,15 @@ class MathsExtractor(Extractor):
 
     def in_passing(self, reply: str) -> str | None:
         """The last number, with the formula that it is part of."""
-        if letter := _LONE_LETTER.search(
-            reply[-WINDOW // 10 :] if reply.count("(") else reply[:40]
-        ):
-            return letter[1] or letter[2]
+        if letter := _LONE_LETTER.search(reply[-40:]) or _OPTION_LINE.fullmatch(reply):
+            return _inside(letter)
         if _UNFINISHED.search(reply[-12:]):
             return None  # cut off in mid-sentence, though nobody said so
+        last_line = reply.rstrip()[-WINDOW:].rpartition("\n")[2]
+        if len(bold := _EMPHASIS.findall(last_line)) == 1 and (stressed := self._bare(bold[0])):
+            return stressed
+        if last_line == reply.strip() and _SYMBOLS_ONLY.fullmatch(last_line):
+            return self.announced(last_line, is_last=True)
         if not (head := _LAST_DIGIT.match(reply)):
             word = reply.strip(" \n.*")
             return word if word.lower() in _VERDICTS or read_number(word) is not None else None
@@ -94,9 +104,14 @@ class MathsExtractor(Extractor):
                 return _around(passage, numbers[-1])
         return None
 
+    def _bare(self, text: str) -> str | None:
+        """A number, or a name: what else is in bold is more often a heading or a term."""
+        is_answer = _NUMBER.match(text.lstrip("$")) or (text.isalpha() and text.istitle())
+        return self.announced(text, is_last=True) if is_answer else None
 
-def _inside(formula: re.Match[str]) -> str:
-    return next(filter(None, formula.groups()))
+
+def _inside(match: re.Match[str]) -> str:
+    return next(filter(None, match.groups()))
 
 
 def _around(text: str, number: re.Match[str]) -> str:
@@ -108,9 +123,9 @@ def _around(text: str, number: re.Match[str]) -> str:
                     return result
     for run in _RUN.finditer(text, text.rfind("=", 0, number.start()) + 1):
         if run.end() > number.start():
-            formula = re.sub(r"\\[()\[\]]", "", run[0]).strip("*")
-            is_balanced = all(formula.count(a) == formula.count(b) for a, b in ("()", "{}"))
-            return formula if is_balanced and _SYMBOLIC.search(formula) else number[0]
+            bare = re.sub(r"\\[()\[\]]", "", run[0]).strip("*")
+            is_balanced = all(bare.count(a) == bare.count(b) for a, b in ("()", "{}"))
+            return bare if is_balanced and _SYMBOLIC.search(bare) else number[0]
     return number[0]
 
 
@@ -125,7 +140,7 @@ def _leading_maths(clause: str) -> str | None:
             break
     if suffix := re.match(_SUFFIX, clause[end:]):
         end += suffix.end()
-    maths = re.sub(r"(?:[ ,(/*]|\b(?:and|or|a|I)\b)+$|(?<=\d) [mgsh] ?$", "", clause[:end])
+    maths = re.sub(r"(?:[ ,(/*\"]|\b(?:and|or|a|I)\b)+$|(?<=\d) [mgsh] ?$", "", clause[:end])
     is_whole = end == len(clause) and len(maths) > 0
     return maths if is_whole or re.search(r"[\d\\]", maths) else None
 

@@ -65,6 +65,8 @@ class Bag:
     """Items in any order."""
 
     items: tuple[Meaning, ...]
+    keyed: bool = False
+    """Each is the value of its own variable, so a list that names none must keep their order."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,7 +107,11 @@ def agree(first: Meaning, second: Meaning) -> bool:
             alike = first.kind == second.kind and len(first.items) == len(second.items)
             return alike and all(map(agree, first.items, second.items))
         case Bag(), Bag():
-            return len(first.items) == len(second.items) and _paired(first.items, second.items)
+            if len(first.items) != len(second.items):
+                return False
+            if first.keyed != second.keyed:
+                return all(map(agree, first.items, second.items))
+            return _paired(first.items, second.items)
         case Vast(), Vast():
             raise UndecidedError("two answers are too large to compare, and count as different")
     return first == second

@@ -23,7 +23,8 @@ _SYNONYMS = {
     synonym: spelling
     for spelling, synonyms in {
         "": "left right displaystyle textstyle limits bf rm it euro pounds textdollar "
-        "big Big bigg Bigg bigl bigr Bigl Bigr biggl biggr Biggl Biggr middle",
+        "big Big bigg Bigg bigl bigr Bigl Bigr biggl biggr Biggl Biggr middle "
+        "small large Large LARGE huge Huge",
         " ": "quad qquad , ; : space",
         "\\frac": "dfrac tfrac cfrac",
         "\\binom": "dbinom tbinom",
@@ -76,8 +77,13 @@ _LATEX = _rules(
     (r"(?<!\\)\\\\(?=d?frac|sqrt|pi\b|text|left|right|[bB]ig)", r"\\"),
     (r"<su([pb])>([^<]*)</su\1>", lambda match: f"{'^' if match[1] == 'p' else '_'}{{{match[2]}}}"),
     (r"(?<=\d)(?:,\\!\s*|\{,\}|\\[,; ]\s*)(?=\d{3}(?!\d))", ""),
+    (r"(?<![\d.,])([1-9]\d{0,2}(?:,\d{3})*,000)(?!,?\d)", lambda match: match[1].replace(",", "")),
     (r"(?<=\d)\{,\}(?=\d)", "."),
-    (r"\\(?:left|right)\.|\\(?:hspace|phantom|color)\{[^{}]*\}", ""),
+    (r"\\(?:left|right)\.|\\(?:hspace|phantom|(?:text)?color)\{[^{}]*\}", ""),
+    (
+        r"^\\begin\{(cases|aligned|gathered)\}(.*)\\end\{\1\}$",
+        lambda match: match[2].replace("&", ""),
+    ),
     (r"\\([a-zA-Z]+|.)", lambda match: _SYNONYMS.get(match[1], match[0])),
     (r"[$`]|^\*+|\*+$", ""),
     (r"[\s~]+", " "),
@@ -87,6 +93,8 @@ _LATEX = _rules(
     (r"\+/-", r"\\pm "),
     (r" ?\^ ?(?:\{ ?\\circ ?\}|\\circ|\{°\}|°)", "°"),
     (r"(?<=\\frac) (?=\{)|(?<=\\text) (?=\{)|(?<=\}) (?=\{)", ""),
+    (r"\^\{(\d)\}(?! ?[\d.])", r"^\1"),
+    (r"^\{([^{}]*)\}$", r"\1"),
     (r"\\frac ?(\d) ?(\d)", r"\\frac{\1}{\2}"),
     (r"\\frac ?(\d)", r"\\frac{\1}"),
     (r"(\\frac\{[^{}]*\}) ?(\d)", r"\1{\2}"),
@@ -115,7 +123,8 @@ def is_word(letters: str) -> bool:
     """Whether a run of letters reads as a word (`east`), and not as a product (`abc`, `xy`)."""
     lower = letters.lower()
     has_vowel = not set(lower).isdisjoint("aeiou") or (len(lower) > 3 and "y" in lower)
-    return len(lower) > 2 and has_vowel and letters != "".join(sorted(set(lower)))
+    is_sorted = letters == "".join(sorted(set(lower)))
+    return lower == "no" or (len(lower) > 2 and has_vowel and not is_sorted)
 
 
 def without_text_commands(text: str) -> str:

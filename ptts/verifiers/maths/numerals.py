@@ -14,6 +14,7 @@ _SIGNED = rf" ?([-+]?{DECIMAL}) ?"
 _PLAIN = re.compile(DECIMAL)
 _GROUPED = re.compile(r"\d{1,3}(?: \d{3})+(?:\.\d+)?")
 _REPEATING, _MIXED = re.compile(REPEATING), re.compile(MIXED)
+_TRAILING_OFF = re.compile(r"(\d*)\.(\d{0,20}?)(\d{1,20}?)\3{2,} ?(?:\.\.\.|\\[lc]?dots)")
 _QUOTIENT = re.compile(rf"\\frac\{{{_SIGNED}\}}\{{{_SIGNED}\}}|{_SIGNED}/{_SIGNED}")
 # `2e-1` is left out, as its e may be Euler's number.
 _SCIENTIFIC = re.compile(
@@ -63,7 +64,7 @@ def _unsigned(text: str) -> Fraction | None:
         return whole + top / bottom if top < bottom else None
     if match := _SCIENTIFIC.fullmatch(text):
         return _decimal(match[1]) * Fraction(10) ** int(match[2] or match[3])
-    if match := _REPEATING.fullmatch(text):
+    if match := _REPEATING.fullmatch(text) or _TRAILING_OFF.fullmatch(text):
         units, fixed, *repeated = match.groups("")
         cycle = "".join(repeated)
         tail = Fraction(int(cycle), (10 ** len(cycle) - 1) * 10 ** len(fixed))

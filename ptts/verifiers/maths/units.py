@@ -54,7 +54,8 @@ def split_unit(text: str) -> Quantity | None:
 
 
 def _quantity(amount: str, written: str) -> Quantity | None:
-    words = without_text_commands(written).replace(".", "").lower().replace("per cent", "percent")
+    words = without_text_commands(re.sub(r"\{ ?\(([a-z ]+)\) ?\}", r"{\1}", written))
+    words = words.replace(".", "").lower().replace("per cent", "percent")
     if not words or _TERM.sub("", words):
         return None
     terms = _TERM.findall(words)

@@ -13,12 +13,12 @@ from ptts.verifiers.maths.worker.expressions import VARIABLE, UnreadableError, n
 from ptts.verifiers.maths.worker.regions import RELATION, read_region
 from ptts.verifiers.maths.worker.values import Evaluated
 
-_OPTION = re.compile(r"\(([A-J])\)[ :]+(?![ :(]|or\b|and\b)(.+)|([A-J])[.)] (.+)")
+_OPTION = re.compile(r"\(([A-J])\)[ :]+(?![ :(]|or\b|and\b)(.+)|([A-J])[.):] (?=[\w\\]{2}|\d)(.+)")
 _CONDITION = re.compile(r"(.+?),? ?((?:\\text\{ ?| )for (?:all|any|every|some)\b.*|\\forall.*)")
 _NOTHING = re.compile(
     r"\\emptyset|\\\{ ?\\\}|(?:the )?empty set|no (?:real )?solutions?|none", re.I
 )
-_SEPARATOR = r"[,;]? ?\b(?:and|or)\b|[,;]"
+_SEPARATOR = r"[,;]? ?\b(?:and|or)\b|[,;]? ?\\\\|[,;]"
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
 _SIGN = re.compile(r"\\(pm|mp)(?![a-z])")
 _FUNCTION = re.compile(rf"({VARIABLE.pattern}) ?\(([^()]+)\)")
@@ -88,7 +88,8 @@ def _collection(items: list[str]) -> Meaning:
     coordinates = bag.items
     if "".join(sorted(names)) in "abcdefghijklmnopqrstuvwxyz":
         coordinates = tuple(bag.items[names.index(name)] for name in sorted(names))
-    return Either((bag, Row("()", coordinates)))
+    keyed = all(len(name) == 1 for name in names)
+    return Either((Bag(coordinates, keyed), Row("()", coordinates)))
 
 
 def _relation(text: str) -> Meaning | None:
@@ -160,7 +161,7 @@ def _matrix(text: str) -> Meaning | None:
 
 
 def _bracketed(text: str) -> Meaning | None:
-    brackets, inside = enclosed(text)
+    brackets, inside = enclosed(re.sub(r"^[A-Z] ?(?=\()", "", text))  # a point may have a name
     if brackets == "{}" and len(parts(inside, r"[|:]")) == 1:
         items = [signed for item in parts(inside, ",") for signed in _with_each_sign(item)]
         members = tuple(dict.fromkeys(map(read, items)))
