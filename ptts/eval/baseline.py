@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import TypedDict
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 import numpy as np
 
@@ -34,14 +34,18 @@ class RunningMajority:
 
     def __init__(self) -> None:
         self._leaders: WeakKeyDictionary[Trace, str | None] = WeakKeyDictionary()
+        self._after_tests: WeakSet[Trace] = WeakSet()
+        """Those counted once the grader had sampled tests to tell two programs apart."""
 
     async def choose(self, ctx: Context, traces: Sequence[Trace]) -> Choice:
-        tally, leader = ctx.tally(), None
+        tally, leader, began = ctx.tally(), None, ctx.now
         for trace in traces:
             await tally.add(trace)
             if trace.answer != leader and (groups := tally.groups):
                 leader = groups[0].answer
             self._leaders[trace] = leader
+            if ctx.now > began:
+                self._after_tests.add(trace)
         return await Majority().choose(ctx, traces) if ctx.question.open_ended else tally.winner()
 
     def ballots(self, outcome: Outcome) -> Ballots:
@@ -50,17 +54,17 @@ class RunningMajority:
         voters = {trace: bool(verdict) for trace, verdict in graded if trace in self._leaders}
         right = {trace.answer for trace, verdict in voters.items() if verdict}
         lengths, usage = [trace.length for trace in voters], outcome.result.usage
+
+        def with_tests(billed: int, costs: list[int]) -> list[int]:
+            extra, pairs = billed - costs[-1], zip(voters, costs, strict=True)
+            return [cost + extra * (trace in self._after_tests) for trace, cost in pairs]
+
         return Ballots(
             right=[int(self._leaders[trace] in right) for trace in voters],
-            generated_tokens=_ending_at(usage.generated_tokens, list(accumulate(lengths))),
-            sequential_tokens=_ending_at(usage.sequential_tokens, list(accumulate(lengths, max))),
+            generated_tokens=with_tests(usage.generated_tokens, list(accumulate(lengths))),
+            sequential_tokens=with_tests(usage.sequential_tokens, list(accumulate(lengths, max))),
             right_traces=sum(voters.values()),
         )
-
-
-def _ending_at(billed: int, costs: list[int]) -> list[int]:
-    """What was billed beyond the traces went into comparing them, which takes two."""
-    return [costs[0], *(cost + billed - costs[-1] for cost in costs[1:])]
 
 
 class VoteCurve:

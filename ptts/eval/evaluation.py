@@ -60,6 +60,7 @@ class _Evaluation:
         self._drawn: dict[str, int] = {}
         self._scarcest: Job | None = None
         """Under replay, the problem with the fewest recorded samples."""
+        self._has_code = False
         self._survey()
 
     def run(self) -> Findings:
@@ -84,6 +85,7 @@ class _Evaluation:
         wanted = self._sweep.timelines
         for job in self._first_jobs():
             self._graded[job.position] = len(self._graded)
+            self._has_code |= job.problem.question.code is not None
             if job.problem.id in wanted or not (wanted or len(self._drawn) >= _DEFAULT_TIMELINES):
                 self._drawn.setdefault(job.problem.id, job.position)
             if not self._live and (not self._scarcest or _samples(job) < _samples(self._scarcest)):
@@ -166,15 +168,18 @@ class _Evaluation:
         return (job for job in jobs if job.problem.has_reference)
 
     def _setting(self) -> Setting:
-        skipped = len(self._problems) - len(self._graded)
-        note = f"Left out for lack of a reference: {skipped:,} of {len(self._problems):,} problems."
+        notes, total = [], len(self._problems)
+        if skipped := total - len(self._graded):
+            notes.append(f"Left out for lack of a reference: {skipped:,} of {total:,} problems.")
+        if self._has_code and self._live:
+            notes.append("Traces that write tests are billed, and count as traces with no answer.")
         title = PurePath(self._problems.name).name
         return Setting(
             title=f"{model} on {title}" if (model := self._model.get("model")) else title,
             source=" and ".join(self._sources),
             live=self._live,
             problems=len(self._graded),
-            notes=[note] if skipped else [],
+            notes=notes,
         )
 
 

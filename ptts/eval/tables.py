@@ -37,6 +37,8 @@ def tables(findings: Findings) -> list[Table]:
     if any(row.equal_cost and not row.cost_is_matched for row in findings.rows):
         paired += " * No vote costs as much or as little, so this is the nearest."
     shares = "Means for one problem. The last two columns are shares of the traces that finished."
+    if findings.setting.live:
+        shares += " A row may find its prompts cached by an earlier one, and so prefill less."
     found = [table("Accuracy", paired, _ACCURACY), table("Cost", shares, _COST)]
     if findings.latency:
         found.append(table("Speed", f"Latency was measured {findings.latency}.", _SPEED))

@@ -168,6 +168,23 @@ class TestSweep:
         cli("eval", "c.jsonl", "--strategy", "vote", "-n", "1,3", "-o", "out")
         assert [row["accuracy"] for row in summary()["rows"]] == [0, 1]
 
+    def test_code_votes_by_behaviour_and_pays_for_tests_only_once_it_needs_them(self, cli, script):
+        def reply(ask):
+            if ask.so_far:
+                return "(2) == 4\n```"
+            body = ["x + 1", "x + 1", "2 * x", "x + x", "x * 2"][ask.index]
+            return f"```python\ndef double(x):\n    return {body}\n```"
+
+        script(reply)
+        tests = ["assert double(3) == 6"]
+        write("c.jsonl", {"problem": "Double.", "entry_point": "double", "hidden_tests": tests})
+        cli("eval", "c.jsonl", "--strategy", "vote", "-n", "2,3,5", "-o", "out")
+        rows, votes = summary()["rows"], summary()["baseline"]["votes"]
+        assert [row["accuracy"] for row in rows] == [0, 0, 1]
+        for name in ("accuracy", "generated_tokens", "sequential_tokens"):
+            assert [row[name] for row in rows] == [votes[n - 1][name] for n in (2, 3, 5)]
+        assert summary()["pass_at_k"]["1"] == pytest.approx(3 / 5)
+
 
 @pytest.mark.usefixtures("no_report")
 class TestNothingLost:
