@@ -1,7 +1,8 @@
-"""Our own method: a vote that goes on only while its doubt is worth the wait."""
+"""Our own method: a vote that goes on only while what is at stake is worth the wait."""
 
-from dataclasses import dataclass
-from math import ceil
+from dataclasses import dataclass, replace
+from math import ceil, sqrt
+from typing import ClassVar
 
 from ptts.core.context import Context
 from ptts.core.options import option
@@ -10,24 +11,33 @@ from ptts.core.tally import Tally
 from ptts.core.trace import Trace
 from ptts.strategies.adaptive_consistency import lead_confidence
 
-# The stake that is given up to save a wait of one `length_scale`.
-_PRICE = 0.27
-# Each dissent widens the field by this share of the starters.
-_WIDENING = 0.18
+# Fitted on recordings: an answer is right more often than its share of the votes suggests.
+_SHARPNESS = 1.8
 
 
 @dataclass(frozen=True)
 class Race(Strategy):
     """Race a few traces, add more only where they disagree, and stop as soon as waiting is
-    unlikely to buy a better answer."""
+    unlikely to buy a better answer.
+
+    The longer a problem has taken, the more doubt is put up with. So quick answers need a clear
+    lead, stragglers are cut at a deadline, and a problem whose answers scatter is given up.
+    """
 
     n: int = option(16, "the most traces", at_least=1)
     care: float = option(1.0, "0.5 is cheaper, 2 more careful", at_least=0.01, at_most=100)
 
+    starters_squared: ClassVar[float] = 3
+    """For each of the n traces allowed: 7 start at n = 16, and 14 at n = 64."""
+    widening: ClassVar[float] = 0.2
+    """What each dissent adds to the field, as a share of the starters."""
+    price: ClassVar[float] = 0.3
+    """The stake that is worth waiting one `length_scale` for."""
+
     async def solve(self, ctx: Context) -> Choice:
         if ctx.question.open_ended:  # no two essays agree, so there is nothing to race for
             return await ctx.choose(ctx.start(self.n))
-        starters = min(max(round(self.n ** (2 / 3) * self.care**0.5), 2), self.n)
+        starters = min(max(round(sqrt(self.starters_squared * self.n * self.care)), 2), self.n)
         began, running = ctx.now, ctx.start(starters)
         finished: list[Trace] = []
         tally, within = ctx.tally(), None
@@ -37,16 +47,23 @@ class Race(Strategy):
             finished.append(trace)
             await tally.add(trace)
             if tally.lead - tally.runner_up > self.n - len(finished):
-                break
+                break  # nobody can catch up
             if tally.lead >= 2:
-                worth = ceil(_stake(tally) * self.care / _PRICE * ctx.length_scale)
+                worth = ceil(_stake(tally) / self.price * self.care * ctx.length_scale)
                 if (within := began + worth - ctx.now) <= 0:
                     break
             dissents = len(finished) - tally.lead
-            field = min(round(starters * (1 + _WIDENING * dissents)), self.n)
+            field = min(round(starters * (1 + self.widening * dissents)), self.n)
             running += ctx.start(field - len(running) - len(finished))
 
-        return await ctx.choose(finished, "consensus")
+        clear = tally.lead >= max(2 * tally.runner_up, 2)
+        reason = "consensus" if clear else "gave-up" if running else "finished"
+        ctx.cancel(running)
+        choice = await ctx.choose(finished, reason)
+        votes = [
+            group.votes for group in tally.groups if await ctx.same(group.answer, choice.answer)
+        ]
+        return replace(choice, confidence=_confidence(sum(votes), len(finished)))
 
 
 def _stake(tally: Tally) -> float:
@@ -54,3 +71,8 @@ def _stake(tally: Tally) -> float:
     times the leader's share, as a model whose answers scatter is seldom right with any of them."""
     doubt = 1 - lead_confidence(int(tally.lead), int(tally.runner_up))
     return doubt * tally.lead / sum(group.votes for group in tally.groups)
+
+
+def _confidence(votes: float, finished: int) -> float:
+    odds: float = ((votes + 1) / (finished - votes + 1)) ** _SHARPNESS
+    return round(odds / (1 + odds), 6) if votes else 0.0

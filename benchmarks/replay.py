@@ -1,0 +1,175 @@
+"""Strategies against a plain vote, replayed on recordings of real reasoning models.
+
+Columns are accuracy, generated tokens and sequential tokens for one problem. With no part named,
+all run, which takes about ten minutes on one core.
+"""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from time import perf_counter, process_time
+
+import numpy as np
+from recorded import Figures, mean, name_of, over, problems_of, recordings, replayed, solver
+
+from ptts.core.context import Context
+from ptts.core.plugins import Needs
+from ptts.core.trace import Trace
+from ptts.eval.tuning import measure, replays
+from ptts.plan import make_plan
+from ptts.strategies.race import Race
+from ptts.verifiers.judges.base import Judge
+
+N = 64
+VOTE = make_plan("vote", n=N)
+REASONING = ("probed/*", "answers/*")
+
+# From a separate implementation of each rule, on the same files, with free probes.
+REFERENCE = {
+    "vote": Figures(60.8, 985_000, 30_700),
+    "adaptive-consistency": Figures(60.7, 441_000, 440_500),
+    "early-stopping-consistency": Figures(60.8, 734_000, 135_500),
+    "parallel-probe": Figures(60.2, 747_000, 20_500),
+}
+# The `max_tokens` that suits each model.
+SHORT = {"llama3.1-8b-math100": 2048, "llama3.2-3b-math100": 2048, "r1-distill-*": 16_384}
+
+
+def published(repeats: int = 100) -> None:
+    """The published rules on probed/ with free probes, against an independent replay."""
+    for name, reference in REFERENCE.items():
+        ours = over(make_plan(name, n=N), recordings("probed/*"), repeats, probe_tokens=0)
+        print(f"{name:36} {ours}   {ours.against(reference)}")
+
+
+def race(repeats: int = 100) -> None:
+    """Race against a vote of 64."""
+    paths = recordings(*REASONING)
+    for path in paths:
+        ours = replayed(make_plan("race", n=N), path, repeats)
+        print(f"{name_of(path):36} {ours}   {ours.against(replayed(VOTE, path, repeats))}")
+    vote = over(VOTE, paths, repeats)
+    print(f"{'vote':36} {vote}")
+    rows = {f"race, care {c}": make_plan("race", n=N, options={"care": c}) for c in (0.5, 1, 2)}
+    rows |= {f"{name}, n = {n}": make_plan(name, n=n) for name, n in [("race", 16), ("vote", 12)]}
+    for label, plan in rows.items():
+        ours = over(plan, paths, repeats)
+        print(f"{label:36} {ours}   {ours.against(vote)}")
+
+
+def held_out(repeats: int = 20) -> None:
+    """Race with its constants chosen without the file that it is then judged on."""
+    paths, grid = recordings(*REASONING), list(product((2, 3, 4), (0.1, 0.2, 0.3), (0.2, 0.3, 0.4)))
+    constants = ("starters_squared", "widening", "price")
+    variants = [type("Race", (Race,), dict(zip(constants, row, strict=True))) for row in grid]
+    plans = [make_plan(variant(), n=N) for variant in variants]
+
+    def best(files: Sequence[Path]) -> int:
+        """The most accurate of those within a fifth of the vote's tokens and 45% of its depth."""
+        vote, ours = over(VOTE, files, repeats), [over(plan, files, repeats) for plan in plans]
+        cheap = [
+            index
+            for index, each in enumerate(ours)
+            if each.generated <= 0.2 * vote.generated and each.sequential <= 0.45 * vote.sequential
+        ]
+        return max(cheap, key=lambda index: ours[index].accuracy)
+
+    picks = {path: best([other for other in paths if other != path]) for path in paths}
+    ours = mean([replayed(plans[pick], path, repeats) for path, pick in picks.items()])
+    print(f"{constants} on all files: {grid[best(paths)]}")
+    print(f"without one: {sorted(grid[pick] for pick in picks.values())}")
+    print(f"{'held out':36} {ours}   {ours.against(over(VOTE, paths, repeats))}")
+
+
+def short(repeats: int = 50) -> None:
+    """Race against a vote of 16 on MATH-500, whose recordings set none of its constants."""
+    for pattern, scale in SHORT.items():
+        [path] = recordings(f"text/{pattern}")
+        vote, ours = (
+            replayed(make_plan(name, n=16), path, repeats, length_scale=scale)
+            for name in ("vote", "race")
+        )
+        print(f"{name_of(path):36} {ours}   {ours.against(vote)}")
+
+
+def calibration(repeats: int = 20) -> None:
+    """Race's confidence against how often it is right, in ten bins."""
+    groups = {"AIME": [(path, N, None) for path in recordings(*REASONING)]}
+    groups["MATH-500"] = [(*recordings(f"text/{name}"), 16, at) for name, at in SHORT.items()]
+    for label, runs in groups.items():
+        said, right = np.array(
+            [
+                (result.confidence, result.correct)
+                for path, n, scale in runs
+                for _, result in replays(
+                    solver(length_scale=scale), make_plan("race", n=n), problems_of(path), repeats
+                )
+            ]
+        ).T
+        bins = np.minimum(said * 10, 9).astype(int)
+        error = np.abs(np.bincount(bins, said - right)).sum() / len(said)
+        print(f"{label}: expected calibration error {error:.3f}")
+        for within in (bins == each for each in np.unique(bins)):
+            shares = f"says {said[within].mean():.2f}, is right {right[within].mean():.2f}"
+            print(f"  {within.mean():4.0%} of answers: {shares}")
+
+
+@dataclass(frozen=True)
+class RandomJudge(Judge):
+    @property
+    def needs(self) -> Needs:
+        return Needs()
+
+    async def compare(self, ctx: Context, trace: Trace, others: Sequence[Trace]) -> list[bool]:
+        return [ctx.random.random() < 0.5 for _ in others]
+
+
+def deepprune(repeats: int = 20) -> None:
+    """DeepPrune's accuracy at n = 64, and how far that is above a vote of equal cost."""
+    paths = recordings("probed/*")
+    votes = np.array([over(make_plan("vote", n=n), paths, repeats) for n in (4, 8, 16, 32, N)])
+    for depth, judge in product((500, 2000, 4000, 6500, 10_000), ("probe", RandomJudge())):
+        plan = make_plan("deepprune", n=N, options={"judge": judge, "depth": depth})
+        ours = over(plan, paths, repeats)
+        vote = np.interp(np.log(ours.generated), np.log(votes[:, 1]), votes[:, 0])
+        label = f"depth {depth}, {'probe' if judge == 'probe' else 'random'} judge"
+        print(f"{label:36} {ours}   vote at equal cost {vote:.1f}%, {ours.accuracy - vote:+.1f}")
+
+
+def rewards(repeats: int = 20) -> None:
+    """Eight samples with rewards. By the source's labels the majority has 93 and the best 94."""
+    for name in ("vote", "best-of-n"):
+        plan = make_plan(name, n=8, engine="replay")
+        print(f"{name:36} {over(plan, recordings('text/rewarded-math100'), repeats)}")
+
+
+def speed(repeats: int = 20) -> None:
+    """The slowest replay: parallel-probe on the file with the most stray answers, from cold."""
+    [path] = recordings("probed/qwen3-0.6b-aime24")
+    seconds = {}
+    for name in ("parallel-probe", "vote"):
+        wall, busy = perf_counter(), process_time()
+        measure(solver(), make_plan(name, n=N), problems_of(path), repeats)
+        seconds[name] = perf_counter() - wall
+        print(f"{name}: {seconds[name]:.1f} s, {process_time() - busy:.1f} s of it in this process")
+    print(f"parallel-probe / vote: {seconds['parallel-probe'] / seconds['vote']:.1f}")
+
+
+def main() -> None:
+    every = [speed, published, race, held_out, short, calibration, deepprune, rewards]
+    parts = {part.__name__.replace("_", "-"): part for part in every}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
+    parser.add_argument("--repeats", type=int, help="draws for a problem; by default the part's")
+    args = parser.parse_args()
+    if unknown := set(args.parts) - set(parts):
+        parser.error(f"no part is named {unknown.pop()}")
+    for name in args.parts or parts:
+        print(f"\n{parts[name].__doc__}", flush=True)
+        parts[name](*[args.repeats] if args.repeats else [])
+
+
+if __name__ == "__main__":
+    main()
