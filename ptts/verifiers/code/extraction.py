@@ -73,7 +73,7 @@ def _standalone(code: str, blocks: Sequence[str], starter: str, name: str) -> st
     program = "\n\n\n".join(part.strip("\n") for part in parts if part.strip()) + "\n"
     program = "".join(_FUTURE.findall(program)) + _FUTURE.sub("", program)
     whole = syntax.parse(program)
-    return whole and syntax.without_demos(program, whole, name, checks_too=True)
+    return syntax.without_demos(program, whole, name, checks_too=True) if whole else None
 
 
 def _other_than(names: set[str], source: str, tree: ast.Module) -> str:

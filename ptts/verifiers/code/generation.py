@@ -47,9 +47,7 @@ def assertions(text: str, entry_point: str) -> list[CodeTest]:
     tests = []
     for part in re.split(r"^(?=assert\b)", text, flags=re.MULTILINE)[1:]:
         for source in (part, part.partition("\n")[0]):
-            if tree := syntax.parse(source):
-                statement = tree.body[0]
-                assert isinstance(statement, ast.Assert)
+            if (tree := syntax.parse(source)) and isinstance(statement := tree.body[0], ast.Assert):
                 check = ast.get_source_segment(source, statement.test) or ""
                 if f"{entry_point}(" in check:
                     tests.append(CodeTest(f"assert ({check})"))

@@ -15,7 +15,7 @@ from typing import Any
 Job = dict[str, Any]
 
 _SCALARS = {type(None), bool, int, float, complex, str, bytes}
-_CONTAINERS = {list, tuple, set, frozenset, dict}
+_CONTAINERS = (list, tuple, set, frozenset, dict)
 _SHOWN_DEPTH = 12
 
 
@@ -55,7 +55,8 @@ def run_tests(job: Job, report: Callable[[str], None]) -> None:
         if entry_point and not isinstance(function := _find(entry_point, defined), type):
             names[entry_point] = _watched(function, seen if job["observe"] else None)
 
-    for step in [load, *(functools.partial(exec, test, names) for test in job["tests"])]:
+    tests: list[Callable[[], None]] = [functools.partial(exec, t, names) for t in job["tests"]]
+    for step in [load, *tests]:
         seen.clear()
         _start_clock(job)
         status = _attempt(step)
@@ -116,7 +117,7 @@ def _equals_anything(value: Any) -> bool:
         if type(item) in _SCALARS or id(item) in visited:
             continue
         visited.add(id(item))
-        if isinstance(item, tuple(_CONTAINERS)):
+        if isinstance(item, _CONTAINERS):
             parts: Collection[Any] = [*item, *item.values()] if isinstance(item, dict) else item
             if not _SCALARS.issuperset(map(type, parts)):
                 pending.extend(parts)
