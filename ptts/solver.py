@@ -56,6 +56,7 @@ class Solver:
         system_prompt: str | None = None,
         template_args: Mapping[str, Any] | None = None,
         instruction: str | None = None,
+        unsafe_code: bool = False,
         **sampling: Any,
     ) -> None:
         Sampling().updated(**sampling)  # a mistake here should not cost a model load
@@ -71,13 +72,15 @@ class Solver:
         )
         self._seed, self._length_scale, self._sampling = seed, length_scale, sampling
         self._calls = count()
+        self._announced: set[str] = set()
+        _say_what_is_chosen()
         self._thread = LoopThread()
         try:
             self._model = self._load(engine, spec)
         except BaseException:
             self._thread.close()
             raise
-        self._graders = AllGraders()
+        self._graders = AllGraders(unsafe_code)
         self._runtime = Runtime(self._model, self._graders)
         self._closed = False
         atexit.register(self.close)
@@ -188,7 +191,8 @@ class Solver:
     ) -> AsyncGenerator[Outcome]:
         self._check_open()
         check_features(self._model.name, self._model.features, plan.needs, plan.name)
-        if plan.verifier_name:
+        if plan.verifier_name and plan.verifier_name not in self._announced:
+            self._announced.add(plan.verifier_name)
             log.info("Verifier: %s.", plan.verifier_name)
         run = Run(
             strategy=plan.strategy,
@@ -205,6 +209,15 @@ class Solver:
     def _check_open(self) -> None:
         if self._closed:
             raise UsageError("this solver is closed")
+
+
+def _say_what_is_chosen() -> None:
+    """Engine, model and verifier are named on stderr, unless the program has set up logging."""
+    if not log.hasHandlers() and not log.level:
+        handler = logging.StreamHandler()
+        handler.addFilter(lambda _: not logging.getLogger().handlers)
+        log.addHandler(handler)
+        log.setLevel(logging.INFO)
 
 
 def _listed(problems: Problems) -> list[Job]:

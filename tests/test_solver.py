@@ -110,7 +110,7 @@ def test_closing_ends_a_call_in_another_thread_and_leaves_no_thread():
 
 @pytest.mark.parametrize(
     ("problems", "message"),
-    [("Q", "must be a list"), (["1", {"text": "Q"}], "item 1"), ([7], "item 0")],
+    [("Q", "must be a list"), (["1", {"answer": "1"}], "item 1"), ([7], "item 0")],
 )
 def test_bad_problems_are_refused_before_any_starts(problems, message):
     engine = ScriptedEngine(echo)

@@ -22,7 +22,8 @@ T = TypeVar("T")
 Item = TypeVar("Item", bound=Hashable)
 
 PAPER_SCALE = 32_768
-_PROBE = -1
+# Places of their own, so that side requests change the seed of no trace.
+_PROBE, _GRADER = -1, -2
 
 
 class Context:
@@ -171,8 +172,9 @@ class Context:
         """For each prompt, the log-probabilities of the likeliest texts to follow `prefix` in the
         reply. It lets the generator be a judge, and is billed as verifier tokens."""
         asked = []
+        sampling = {"temperature": 0, "max_tokens": len(prefix.encode()) + 2}
         for prompt in prompts:
-            opening = Opening(Question(prompt), prefix, {"temperature": 0}, False, verdict=True)
+            opening = Opening(Question(prompt), prefix, sampling, think=False, verdict=True)
             [tape] = self._shared.source.open([place := self._new_place()], opening)
             asked.append(Trace(tape, place, self._clock))
             asked[-1]._play(self._clock, 1, None)
@@ -195,7 +197,9 @@ class Context:
         if not shared.grader_prepared:
             async with shared.grader_lock:
                 if not shared.grader_prepared:
-                    await shared.account.grader.prepare(self)
+                    aside = Context(shared, (_GRADER,))
+                    aside._clock = self._clock
+                    await shared.account.grader.prepare(aside)
                     shared.grader_prepared = True
         return shared.account.grader
 
@@ -276,8 +280,9 @@ class Context:
     def _begin(self, tape: Tape, place: Place, limit: int | None, halt: Condition | None) -> Trace:
         trace = Trace(tape, place, self._clock)
         trace._play(self._clock, limit, halt)
-        self._shared.traces.append(trace)
-        self._shared.account.usage.traces_started += 1
+        if place[0] != _GRADER:  # what a grader samples is billed, but is no attempt at an answer
+            self._shared.traces.append(trace)
+            self._shared.account.usage.traces_started += 1
         return trace
 
     def _probe_of(self, trace: Trace, at: int | None) -> Trace:

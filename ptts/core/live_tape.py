@@ -111,9 +111,11 @@ class LiveTape:
 
     def text(self, length: int) -> str:
         text = self.tokens.decode(self.tokens.ids[:length])
-        if self.finish == "end" and length == self.length:
-            starts = [at for stop in self._sampling.stop if (at := text.rfind(stop)) >= 0]
-            text = text[: min(starts, default=None)]
+        if self._sampling.stop and self.finish == "end" and length == self.length:
+            # Only a stop string that the last token completed has ended the trace.
+            before = len(self.tokens.decode(self.tokens.ids[: length - 1]))
+            starts = [text.find(stop, max(before - len(stop), 0)) for stop in self._sampling.stop]
+            text = text[: min((at for at in starts if at >= 0), default=None)]
         return self._prompt.opened + text
 
     def answer(self) -> str | None:

@@ -234,3 +234,11 @@ def test_misuse_is_explained(misuse, message):
 
     with ptts.Solver(engine=ScriptedEngine([says(1)])) as solver:
         assert message in solver.solve(["Q"], as_strategy(body))[0].error
+
+
+def test_a_stop_string_in_the_prefix_cuts_nothing():
+    async def body(ctx):
+        [trace] = await ctx.wait(ctx.start(prefix="END is near", stop="END"))
+        assert trace.text == "END is near, they say"
+
+    run(ScriptedEngine(lambda ask: ", they say"), body)

@@ -80,7 +80,9 @@ def reference():
 
 
 def test_a_request_stops_at_its_limit_or_with_its_end_token(bench):
-    limited, ended = bench.add(bench.prompt(), 3), bench.add(bench.prompt("What is 2 + 2?"), 99)
+    reply = bench.engine.format.encode("The capital of France is")
+    limited = bench.add(bench.prompt(), 3)
+    ended = bench.add(bench.prompt("What is the capital of France?") + reply, 40)
     assert (len(bench.tokens(limited)), bench.outputs[limited][-1].finish) == (3, "limit")
     assert bench.tokens(ended)[-1] in bench.engine.format.end_ids
     assert bench.outputs[ended][-1].finish == "end"
@@ -130,10 +132,10 @@ def test_the_narrowest_truncation_is_greedy(bench, narrow):
     assert bench.tokens(ids[0]) == bench.tokens(ids[1])
 
 
-def test_a_repetition_penalty_breaks_a_loop(bench):
-    loop = bench.engine.format.encode(" cat" * 12)
-    ids = [bench.add(loop, 1, replace(GREEDY, repetition_penalty=p)) for p in (1, 9)]
-    assert [bench.tokens(id_) == loop[:1] for id_ in ids] == [True, False]
+def test_a_repetition_penalty_keeps_the_prompts_tokens_out(bench):
+    prompt = bench.engine.format.encode(" red green blue" * 6)
+    ids = [bench.add(prompt, 3, replace(GREEDY, repetition_penalty=p)) for p in (1, 99)]
+    assert [bool(set(bench.tokens(id_)) & set(prompt)) for id_ in ids] == [True, False]
 
 
 def test_a_prompt_is_prefilled_once_and_a_continuation_finds_it_in_the_cache(bench):

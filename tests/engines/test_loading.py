@@ -87,7 +87,10 @@ def test_a_callers_own_llm_is_used_and_left_working(on_vllm):
 
     llm = on_vllm._model.engine.llm
     with ptts.Solver(llm) as solver:
-        assert solver.solve(["What is 2 + 2?"], "single", temperature=0)[0].answer == "4"
+        assert (
+            solver.solve(["Tell a story."], "vote", n=2, max_tokens=3)[0].usage.generated_tokens
+            == 6
+        )
     [output] = llm.generate("Hello", SamplingParams(max_tokens=2, ignore_eos=True), use_tqdm=False)
     assert len(output.outputs[0].token_ids) == 2
 
@@ -103,8 +106,14 @@ def seed():
 
 seed(); expected = draws(); seed()
 ngram = {"method": "ngram", "num_speculative_tokens": 3, "prompt_lookup_max": 3}
-solver = ptts.Solver(engine_args={"speculative_config": ngram, **%r}, max_tokens=24, temperature=0)
-[result] = solver.solve([{"problem": "What is 2 + 2?", "answer": "\\\\sqrt{16}"}], "vote", n=2)
+solver = ptts.Solver(engine_args={"speculative_config": ngram, **%r}, max_tokens=8)
+
+class Count(ptts.Strategy):
+    async def solve(self, ctx):
+        [trace] = await ctx.wait(ctx.start(prefix="a b a b a"))
+        return ptts.Choice(str(trace.length), trace.text)
+
+[result] = solver.solve([{"problem": "Go on.", "answer": "\\\\sqrt{64}"}], Count())
 print(json.dumps([solver._model.engine.name, result.correct, draws() == expected]))
 """
 

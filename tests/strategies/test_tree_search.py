@@ -111,8 +111,21 @@ def test_if_no_path_has_ended_the_best_node_is_finished():
 
 @pytest.mark.parametrize("strategy", ["dpts", "beam-search", "dvts"])
 def test_live(live, strategy):
-    options = {"branches": 2} | ({"step": 8} if strategy == "dpts" else {"separator": " the"})
+    options = {"branches": 2} | ({"step": 8} if strategy == "dpts" else {"separator": "s"})
     story = ["Tell the story of the sea."]
-    [result] = live.solve(story, strategy, n=2, options=options, max_tokens=24, seed=0)
+    [result] = live.solve(story, strategy, n=2, options=options, max_tokens=20, seed=0)
     assert (result.error, bool(result.text)) == (None, True)
     assert result.usage.traces_started > 2
+
+
+def test_dpts_takes_the_whole_blocks_of_its_forks_from_vllms_cache(on_vllm, monkeypatch):
+    engine, lengths = on_vllm._model.engine, []
+    add = engine.add
+    monkeypatch.setattr(engine, "add", lambda r: lengths.append(len(r.prompt)) or add(r))
+    strategy = Dpts(4, 2, step=32, rounds=2)
+    [result] = on_vllm.solve(["Tell a very long story."], strategy, max_tokens=64, seed=0)
+    prompt_blocks = lengths[0] // 32 * len(lengths)
+    whole_blocks = sum(length // 32 for length in lengths)
+    cached_blocks = (sum(lengths) - result.usage.prefill_tokens) / 32
+    assert cached_blocks > prompt_blocks
+    assert cached_blocks >= 0.8 * whole_blocks

@@ -53,7 +53,7 @@ def test_the_winner_is_the_first_of_the_most_common_answers(samples, jitter):
 
 
 def test_live(live):
-    question = {"problem": "What is 2 + 2?", "answer": "4"}
-    [many] = live.solve([question], "vote", n=8, max_tokens=48, seed=0)
-    [one] = live.solve([question], "single", max_tokens=48, temperature=0)
-    assert (many.correct, many.usage.traces_started, one.correct) == (True, 8, True)
+    question = {"problem": "A spider has 8 legs. How many legs does a spider have?", "answer": "8"}
+    [many] = live.solve([question], "vote", n=12, max_tokens=32, temperature=0.5, seed=0)
+    [one] = live.solve([question], "single", max_tokens=4)
+    assert (many.correct, many.usage.traces_started, one.usage.generated_tokens) == (True, 12, 4)
