@@ -20,6 +20,7 @@ _NO_VALUE = frozenset({"NA", "N/A", "#N/A", "NULL", "null", "NaN", "nan", "\\N"}
 _KEPT_AS_TEXT = re.compile(r'="([^"]*)"')
 _COMMA_NUMBER = re.compile(r"-?(\d+|\d{1,3}(\.\d{3})+),\d+")
 _SPACED_THOUSANDS = re.compile(r"-?\d{1,3}([\xa0\u202f]\d{3})+([.,]\d+)?")
+_BOOKKEEPERS_NEGATIVE = re.compile(r"\(\d+(\.\d+)?\)|\d+(\.\d+)?-")
 _COMMA_THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 
 
@@ -156,6 +157,10 @@ def _answer(cell: str | Doubt, mark: str | None) -> str | Doubt | None:
         return None
     if _SPACED_THOUSANDS.fullmatch(value):
         return "".join(value.split()).replace(",", ".")
+    if _BOOKKEEPERS_NEGATIVE.fullmatch(value):
+        return Doubt(
+            f"the answer {value} could be a negative number. Write it plainly, or use JSON."
+        )
     if mark is None and _COMMA_THOUSANDS.fullmatch(value):
         whole, fraction = value.replace(",", ""), value.replace(",", ".")
         return Doubt(f"the answer {value} could be {whole} or {fraction}. Write one of those.")

@@ -117,6 +117,7 @@ def test_cells_that_need_care(read, content, expected):
         ("p.csv", "problem,answer\nx,1\nExported today\n", "line 3: .* this row has 1"),
         ("p.csv", 'problem,answer\nx,1\n"y,2\nz,3\n', "line 3: a quoted cell does not end"),
         ("p.csv", "problem;answer\nx;1,250\n", "line 2: .* could be 1250 or 1.250"),
+        ("p.csv", 'problem,answer\nx,"(1,2)"\ny,(7)\n', "line 3: .* could be a negative number"),
         ("p.csv", "problem,answer,Answer\nx,1,2\n", "there twice"),
         ("p.csv", "problem,answer\n,1\n", '"problem" is empty'),
         ("p.csv", "What is 1 + 1?,2\n", "no header .* --problem-field"),

@@ -108,7 +108,7 @@ def test_scout_as_published(tmp_path):
 
 
 def test_best_of_infinity_as_published(tmp_path):
-    row = {"problem_num": 3, "gold_answer": "33", "all_answers": [["33", 2141], [None, 90]]}
+    row = {"problem_num": 3, "gold_answer": "33", "all_answers": [["33", 2141], ["", 90]]}
     (tmp_path / "boinf.jsonl").write_text(json.dumps(row))
     recording = Recording(samples=(Sample(tokens=2141, answer="33"), Sample(tokens=90)))
     assert list(read_problems(tmp_path / "boinf.jsonl")) == [
