@@ -8,14 +8,17 @@ from math import sqrt
 from ptts.aggregators.majority import Majority
 from ptts.core.context import Context
 from ptts.core.errors import UsageError
+from ptts.core.options import Configurable, option
 from ptts.core.plugins import Choice
 from ptts.core.trace import Trace
 from ptts.verifiers.code import CodeGrader
 
 
 @dataclass(frozen=True)
-class Execution:
+class Execution(Configurable):
     """The program that most others agree with on the most generated tests. It is for code."""
+
+    test_samples: int = option(16, "samples of tests to generate", at_least=1)
 
     async def choose(self, ctx: Context, traces: Sequence[Trace]) -> Choice:
         if ctx.question.code is None or not isinstance(grader := await ctx.grader(), CodeGrader):

@@ -113,6 +113,12 @@ def test_execution_agreement_can_overrule_the_majority():
     assert vote(programs, aggregator="execution").correct  # 3 tests x 1 against 1 test x 2
 
 
+def test_execution_samples_as_many_tests_as_it_is_told():
+    model, options = engine([double("x")]), {"aggregator.test_samples": 7}
+    result = solve(model, "vote", PROBLEM, n=1, aggregator="execution", options=options)
+    assert (len(model.asks), result.usage.traces_started) == (1 + 7, 1)
+
+
 def test_execution_falls_back_on_the_majority_and_says_so():
     result = vote(["x", "2 * x", "x + x"], tests="(3) == 0\n```", aggregator="execution")
     assert result.correct

@@ -22,10 +22,12 @@ _ASK_FOR_INPUT = (
 
 async def generate_tests(ctx: Context, task: CodeTask) -> list[CodeTest]:
     """Assertions about a function, or inputs for a program. A test may come more than once."""
+    # A few samples tell programs apart. An aggregator that ranks by them asks for more.
+    samples = getattr(ctx._shared.account.run.aggregator, "test_samples", _SAMPLES)
     name = task.entry_point
     ask = _ASK_FOR_ASSERTS.format(count=_ASSERTS_PER_SAMPLE, name=name) if name else _ASK_FOR_INPUT
     traces = ctx.start(
-        _SAMPLES,
+        samples,
         prompt=f"{ctx.question.text}\n\n{ask}",
         prefix=f"```python\nassert {name}" if name else "```text\n",
         think=False,
