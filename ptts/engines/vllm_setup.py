@@ -128,6 +128,7 @@ def _cpu_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
         "dtype": cpu_dtype(),
         "enforce_eager": True,  # compiling takes longer than most runs on a CPU
         "enable_chunked_prefill": False,  # a seeded request crashes if its prefill is chunked
+        "max_num_seqs": 128,  # a wider batch is no faster, and holds the first results back
         "block_size": 32,  # the least allowed; forks reuse whole blocks only
     }
     if "gpu_memory_utilization" not in given:  # vLLM would take nine tenths of the machine
