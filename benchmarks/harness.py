@@ -17,17 +17,26 @@ EXAMPLES = Path(__file__).parent.parent / "examples" / "problems.jsonl"
 TEMPERATURE = 0.7
 
 Job = Callable[[list[str], int, int], int]
-"""Samples n traces of at most so many tokens for each question; returns the tokens generated."""
+"""Solves questions with n traces of at most so many tokens each; returns the tokens generated."""
 Side = Callable[[argparse.Namespace], Job]
 
 
-def compare(baseline_name: str, baseline: Side, ours: Side, *, problems: int) -> None:
+def compare(
+    baseline_name: str,
+    baseline: Side,
+    ours: Side,
+    *,
+    problems: int,
+    max_tokens: int = 160,
+    by_time: bool = False,
+) -> None:
+    """The ratio is of tokens a second or, `by_time`, of the time for the whole job."""
     parser = argparse.ArgumentParser(description=sys.modules["__main__"].__doc__)
     parser.add_argument("--model", default=DEMO_MODEL)
     parser.add_argument("--file", type=Path, default=EXAMPLES, help="JSON Lines of problems")
     parser.add_argument("--problems", type=int, default=problems)
     parser.add_argument("-n", type=int, default=16)
-    parser.add_argument("--max-tokens", type=int, default=160)
+    parser.add_argument("--max-tokens", type=int, default=max_tokens)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--side", choices=["baseline", "ours"], help=argparse.SUPPRESS)
     parser.add_argument("--seed", type=int, default=0, help=argparse.SUPPRESS)
@@ -40,9 +49,13 @@ def compare(baseline_name: str, baseline: Side, ours: Side, *, problems: int) ->
     ratios = []
     for seed in range(args.rounds):
         order = ["baseline", "ours"] if seed % 2 == 0 else ["ours", "baseline"]
-        pace = {side: _in_subprocess(side, seed) for side in order}
-        ratios.append(pace["ours"] / pace["baseline"])
-        print(f"  {baseline_name} {pace['baseline']:.0f} tokens/s, ptts {pace['ours']:.0f}")
+        runs = {side: _in_subprocess(side, seed) for side in order}
+        speed = {side: (1 if by_time else tokens) / time for side, (tokens, time) in runs.items()}
+        ratios.append(speed["ours"] / speed["baseline"])
+        said = {
+            side: f"{tokens:,.0f} tokens in {time:.1f} s" for side, (tokens, time) in runs.items()
+        }
+        print(f"  {baseline_name} {said['baseline']}; ptts {said['ours']}", flush=True)
     spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
     print(f"ptts / {baseline_name}: {median(ratios):.2f} (median of {len(ratios)}; {spread})")
 
@@ -52,10 +65,10 @@ def _measure(job: Job, args: argparse.Namespace) -> None:
     job(["A warm-up."], 2, 8)
     began = perf_counter()
     tokens = job([json.loads(line)["problem"] for line in lines], args.n, args.max_tokens)
-    print(f"\npace {tokens / (perf_counter() - began)}")
+    print(f"\nmeasured {tokens} {perf_counter() - began}")
 
 
-def _in_subprocess(side: str, seed: int) -> float:
+def _in_subprocess(side: str, seed: int) -> tuple[float, float]:
     private = {
         "DO_NOT_TRACK": "1",
         "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -67,7 +80,8 @@ def _in_subprocess(side: str, seed: int) -> float:
     child = subprocess.run(command, capture_output=True, text=True, env=os.environ | private)
     if child.returncode:
         sys.exit(child.stderr)
-    return float(child.stdout.rpartition("\npace ")[2].split()[0])
+    tokens, seconds, *_ = child.stdout.rpartition("\nmeasured ")[2].split()
+    return float(tokens), float(seconds)
 
 
 def _hardware() -> str:

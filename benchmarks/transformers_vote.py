@@ -4,7 +4,7 @@ from argparse import Namespace
 from functools import partial
 
 from harness import TEMPERATURE, Job, compare
-from voting import vote_on
+from solving import solving
 
 
 def model_generate(args: Namespace) -> Job:
@@ -37,4 +37,4 @@ def model_generate(args: Namespace) -> Job:
 
 
 if __name__ == "__main__":
-    compare("model.generate", model_generate, partial(vote_on, "transformers"), problems=3)
+    compare("model.generate", model_generate, partial(solving, "vote", "transformers"), problems=3)

@@ -5,7 +5,7 @@ from argparse import Namespace
 from functools import partial
 
 from harness import TEMPERATURE, Job, compare
-from voting import vote_on
+from solving import solving
 
 from ptts.engines import vllm_setup
 
@@ -31,4 +31,4 @@ def bare_generate(args: Namespace) -> Job:
 
 
 if __name__ == "__main__":
-    compare("LLM.generate", bare_generate, partial(vote_on, "vllm"), problems=6)
+    compare("LLM.generate", bare_generate, partial(solving, "vote", "vllm"), problems=6)
