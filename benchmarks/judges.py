@@ -1,6 +1,6 @@
 """How well a pair judge tells, from two prefixes, whether their traces end in the same answer.
 
-The baseline is chance, an AUROC of 0.5. Both judges are tested on the same pairs of unseen problems.
+The baseline is chance, an AUROC of 0.5. Both judges get the same pairs of unseen problems.
 """
 
 import argparse
@@ -23,9 +23,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("judge", choices=["embedding", "trained"])
     parser.add_argument("--recording", type=Path, help=f"by default $PTTS_TEST_DATA/{RECORDING}")
-    parser.add_argument("--pairs", type=int, default=500, help="to fit on")
-    parser.add_argument("--test-pairs", type=int, default=800)
-    parser.add_argument("--max-length", type=int, default=192, help="of the trained judge")
+    parser.add_argument("--pairs", type=int, default=400, help="to fit on")
+    parser.add_argument("--test-pairs", type=int, default=600)
+    parser.add_argument("--max-length", type=int, default=128, help="of the trained judge")
     args = parser.parse_args()
     path = args.recording or Path(os.environ.get("PTTS_TEST_DATA", "."), RECORDING)
 

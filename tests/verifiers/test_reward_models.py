@@ -155,7 +155,7 @@ def test_best_of_n_on_vllm_takes_the_best_of_an_orm_on_vllm(on_vllm, tiny_reward
     async def body(ctx):
         choice = await BestOfN(n=4).solve(ctx)
         traces = ctx._shared.traces
-        seen[ctx.question.text] = [t.reply for t in traces], await ctx.score(traces)
+        seen[ctx.question.text] = traces, await ctx.score(traces)
         return choice
 
     problems = ["What is 7 + 5? Reply with a number.", "What is 9 - 4? Reply with a number."]
@@ -171,6 +171,8 @@ def test_best_of_n_on_vllm_takes_the_best_of_an_orm_on_vllm(on_vllm, tiny_reward
     for problem, result in zip(problems, results, strict=True):
         assert result.error is None
         assert result.usage.verifier_tokens > 0
-        replies, scores = seen[problem]
-        assert scores == pytest.approx([reference.scores(problem, r)[0] for r in replies], abs=1e-3)
-        assert result.text.strip() in replies
+        traces, scores = seen[problem]
+        rewards = {trace: reference.scores(problem, trace.reply)[0] for trace in traces}
+        assert scores == pytest.approx(list(rewards.values()), abs=1e-3)
+        best = max(traces, key=lambda t: (t.answer is not None, not t.truncated, rewards[t]))
+        assert result.text == best.text

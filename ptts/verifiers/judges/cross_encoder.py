@@ -10,6 +10,8 @@ from ptts.engines.loading import explained, read_config
 
 Pair = tuple[str, str]
 
+CUT_NOTE = "some pairs were too long for the judge, which read the end of each text"
+
 
 class Verdict(NamedTuple):
     logits: dict[str, float]
@@ -29,7 +31,7 @@ class PairClassifier:
     async def classify(self, ctx: Context, pairs: Sequence[Pair]) -> list[dict[str, float]]:
         verdicts = await ctx.compute(self, pairs)
         if any(verdict.cut for verdict in verdicts):
-            ctx.note("some pairs were too long for the judge, which read the end of each text")
+            ctx.note(CUT_NOTE)
         return [verdict.logits for verdict in verdicts]
 
     def load(self) -> Callable[[Sequence[Pair]], list[tuple[Verdict, int]]]:

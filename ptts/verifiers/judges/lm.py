@@ -13,6 +13,7 @@ from ptts.core.trace import Trace
 from ptts.engines.chat import ChatFormat
 from ptts.engines.loading import ModelSpec, explained
 from ptts.verifiers.judges.base import Judge, judged_text
+from ptts.verifiers.judges.cross_encoder import CUT_NOTE
 from ptts.verifiers.prompting import check_template, fill, label_probability
 from ptts.verifiers.rewards.checkpoint import Checkpoint, Loaded, Opened
 from ptts.verifiers.rewards.reading import Reading, log_odds, shortened
@@ -58,7 +59,7 @@ class LanguageModelJudge(Checkpoint, Judge):
             return [label_probability(top, self.labels) for top in tops]
         scores = await ctx.compute(self._helper, asked)
         if any(score.cut for score in scores):
-            ctx.note("some pairs were too long for the judge, which read the end of each text")
+            ctx.note(CUT_NOTE)
         return [sigmoid(score.values[0]) for score in scores]
 
     @property

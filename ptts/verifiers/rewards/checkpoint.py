@@ -75,7 +75,7 @@ class Opened:
             raise UsageError(f"max_length is {self.max_length}, and {self.name} holds {positions}")
 
     def room(self, head: Head) -> int:
-        """The longest input. vLLM must generate a token in order to give a language model's odds."""
+        """The longest input. vLLM must generate a token to give a language model's odds."""
         return self.max_length - (head == "tokens")
 
     def reader(self, head: Head) -> Reader:
@@ -95,7 +95,7 @@ class Opened:
             return TransformersReader(self.checkpoint, head)
 
     def _not_on_vllm(self, head: Head) -> str | None:
-        unserved = f"vLLM does not serve a {self.architecture} here"
+        unserved = f"ptts has no other way to run a {self.architecture}"
         if head == "skywork":
             return unserved
         if obstacle := _vllm_obstacle():

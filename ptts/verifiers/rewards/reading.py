@@ -34,7 +34,7 @@ class Reader(Protocol):
 
 
 def log_odds(logits: Sequence[float], column: int = 0) -> float:
-    """Of one column against the rest, so that its sigmoid is their softmax. A lone logit is kept."""
+    """Of one column against the rest, so that its sigmoid is the softmax. A lone logit is kept."""
     rest = [logit for at, logit in enumerate(logits) if at != column]
     return logits[column] - float(np.logaddexp.reduce(rest or [0.0]))
 
