@@ -1,7 +1,7 @@
 """Strategies against a plain vote, replayed on recordings of real reasoning models.
 
 Columns are accuracy, generated tokens and sequential tokens for one problem. With no part named,
-all run, which takes about ten minutes on one core.
+all run, which takes about twenty minutes on one core.
 """
 
 import argparse
@@ -12,6 +12,7 @@ from pathlib import Path
 from time import perf_counter, process_time
 
 import numpy as np
+from numpy.typing import NDArray
 from recorded import Figures, mean, name_of, over, problems_of, recordings, replayed, solver
 
 from ptts.core.context import Context
@@ -21,6 +22,8 @@ from ptts.eval.tuning import measure, replays
 from ptts.plan import make_plan
 from ptts.strategies.race import Race
 from ptts.verifiers.judges.base import Judge
+
+Array = NDArray[np.float64]
 
 N = 64
 VOTE = make_plan("vote", n=N)
@@ -61,7 +64,10 @@ def race(repeats: int = 100) -> None:
 
 def held_out(repeats: int = 20) -> None:
     """Race with its constants chosen without the file that it is then judged on."""
-    paths, grid = recordings(*REASONING), list(product((2, 3, 4), (0.1, 0.2, 0.3), (0.2, 0.3, 0.4)))
+    paths, grid = (
+        recordings(*REASONING),
+        list(product((2.5, 3.5, 4.5), (0.1, 0.2, 0.3), (0.3, 0.4, 0.5))),
+    )
     constants = ("starters_squared", "widening", "price")
     variants = [type("Race", (Race,), dict(zip(constants, row, strict=True))) for row in grid]
     plans = [make_plan(variant(), n=N) for variant in variants]
@@ -84,7 +90,7 @@ def held_out(repeats: int = 20) -> None:
 
 
 def short(repeats: int = 50) -> None:
-    """Race against a vote of 16 on MATH-500, whose recordings set none of its constants."""
+    """Race against a vote of 16 on MATH-500, where traces are shorter."""
     for pattern, scale in SHORT.items():
         [path] = recordings(f"text/{pattern}")
         vote, ours = (
@@ -96,24 +102,44 @@ def short(repeats: int = 50) -> None:
 
 def calibration(repeats: int = 20) -> None:
     """Race's confidence against how often it is right, in ten bins."""
-    groups = {"AIME": [(path, N, None) for path in recordings(*REASONING)]}
-    groups["MATH-500"] = [(*recordings(f"text/{name}"), 16, at) for name, at in SHORT.items()]
-    for label, runs in groups.items():
-        said, right = np.array(
-            [
-                (result.confidence, result.correct)
-                for path, n, scale in runs
-                for _, result in replays(
-                    solver(length_scale=scale), make_plan("race", n=n), problems_of(path), repeats
-                )
-            ]
-        ).T
-        bins = np.minimum(said * 10, 9).astype(int)
-        error = np.abs(np.bincount(bins, said - right)).sum() / len(said)
-        print(f"{label}: expected calibration error {error:.3f}")
-        for within in (bins == each for each in np.unique(bins)):
+    aime = [_confidences(path, N, None, repeats) for path in recordings(*REASONING)]
+    maths = [_confidences(*recordings(f"text/{k}"), 16, at, repeats) for k, at in SHORT.items()]
+    refitted = [_refitted(own, aime[:at] + aime[at + 1 :]) for at, own in enumerate(aime)]
+    for label, files in {"AIME": aime, "AIME, held out": refitted, "MATH-500": maths}.items():
+        said, right = np.hstack(files)
+        errors = sorted(_calibration_error(*each) for each in files)
+        print(
+            f"{label}: expected calibration error {_calibration_error(said, right):.3f}; "
+            f"on one file {errors[0]:.3f} to {errors[-1]:.3f}"
+        )
+        for within in (_bins(said) == each for each in np.unique(_bins(said))):
             shares = f"says {said[within].mean():.2f}, is right {right[within].mean():.2f}"
             print(f"  {within.mean():4.0%} of answers: {shares}")
+
+
+def _confidences(path: Path, n: int, scale: int | None, repeats: int) -> Array:
+    plan = make_plan("race", n=n)
+    results = replays(solver(length_scale=scale), plan, problems_of(path), repeats)
+    return np.array([(result.confidence, result.correct) for _, result in results]).T
+
+
+def _refitted(own: Array, others: Sequence[Array]) -> Array:
+    """One file's confidences, with their one constant, a power of the odds, fitted on the rest."""
+
+    def raised(said: Array, power: float) -> Array:
+        return said**power / (said**power + (1 - said) ** power)
+
+    said, right = np.hstack(others)
+    power = min(np.linspace(0.5, 2, 31), key=lambda p: ((raised(said, p) - right) ** 2).mean())
+    return np.array([raised(own[0], power), own[1]])
+
+
+def _bins(said: Array) -> NDArray[np.int_]:
+    return np.minimum(said * 10, 9).astype(int)
+
+
+def _calibration_error(said: Array, right: Array) -> float:
+    return float(np.abs(np.bincount(_bins(said), said - right)).sum() / len(said))
 
 
 @dataclass(frozen=True)
