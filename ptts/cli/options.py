@@ -88,6 +88,10 @@ plugin_options = _stack(
     click.option("--verifier", metavar="SPEC", help="What scores traces, such as orm:MODEL."),
 )
 
+unsafe_code_option = click.option(
+    "--unsafe-code", is_flag=True, help="Run a model's code even where there is no sandbox."
+)
+
 # Named as `Solver` names them, so that they can be passed on as they are.
 model_options = _stack(
     click.option("--model", metavar="ID_OR_FOLDER", help="By default one that suits the machine."),
@@ -105,6 +109,7 @@ model_options = _stack(
     click.option("--max-tokens", type=int, help="The most tokens in one trace."),
     click.option("--length-scale", type=int, help="What depths scale with; by default max-tokens."),
     click.option("--seed", type=int, default=0, show_default=True),
+    unsafe_code_option,
 )
 
 verbose_option = click.option(

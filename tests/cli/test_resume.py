@@ -82,7 +82,7 @@ def test_another_run_is_refused_before_a_model_loads(cli, flags, message):
 def test_capacity_and_secrets_are_no_settings(cli):
     cli(*SOLVE, "--engine-arg", "api_key=hunter2", "--engine-arg", "gpu-memory-utilization=0.9")
     assert "hunter2" not in Path("out.jsonl.run.json").read_text()
-    assert cli(*SOLVE, "--aggregator", "majority", "-v").exit_code == 0
+    assert cli(*SOLVE, "--aggregator", "majority", "--unsafe-code").exit_code == 0
 
 
 def test_a_model_that_fails_to_load_destroys_nothing(cli, monkeypatch):
