@@ -13,7 +13,7 @@ from ptts.core.problem import Problem
 FORMAT = 1
 
 # Enough that the workers stay busy while the oldest response runs into its time limit.
-_AT_ONCE = 256
+_AT_ONCE = 1024
 
 
 @dataclass(frozen=True)

@@ -50,10 +50,10 @@ def test_a_line_for_each_response_in_order(cli):
 
 def test_order_holds_beyond_what_is_graded_at_once(cli):
     rows = [
-        {"problem": "?", "answer": "x" if n % 99 == 0 else n, "response": n} for n in range(600)
+        {"problem": "?", "answer": "x" if n % 99 == 0 else n, "response": n} for n in range(1100)
     ]
     run = cli("grade", write(rows))
-    assert column(run.stdout, "answer") == list(map(str, range(600)))
+    assert column(run.stdout, "answer") == list(map(str, range(1100)))
 
 
 def test_a_timeout_is_written_and_counted(cli, monkeypatch):
