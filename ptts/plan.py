@@ -50,7 +50,9 @@ def make_plan(
     chooser = aggregator or getattr(built, "default_aggregator", "majority")
     plan = Plan(_name(spec), built, AGGREGATORS.build(chooser, under("aggregator", options)))
     if verifier is None and (plan.needs.scores or under("verifier", options)):
-        verifier = "recorded" if engine == "replay" else DEFAULT_VERIFIER
+        # Recorded rewards are of whole traces: they serve an aggregator, and not a search.
+        whole_traces = not needs_of(built).scores
+        verifier = "recorded" if engine == "replay" and whole_traces else DEFAULT_VERIFIER
     if verifier is None:
         return plan
     scorer = VERIFIERS.build(verifier, under("verifier", options))

@@ -17,14 +17,22 @@ class Branch(Generic[T]):
         self._clock = clock
         self._task = asyncio.create_task(work)
         self._task.add_done_callback(lambda _: clock.stir())
+        self._cancelled_at: int | None = None
 
     def due(self) -> int | None:
+        if self._cancelled_at is not None:
+            return self._cancelled_at
         return self._clock.now if self._task.done() else None
 
     def frontier(self) -> float:
         return self._clock.frontier()
 
+    def _cancel(self, now: int) -> None:
+        """Its result is void even if it has one, since that depends on delays."""
+        self._cancelled_at = now
+        self._task.cancel()
+
     def _result(self) -> T:
-        if self._task.cancelled():
+        if self._cancelled_at is not None or self._task.cancelled():
             raise UsageError("a branch that was cancelled has no result")
         return self._task.result()

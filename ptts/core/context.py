@@ -117,7 +117,7 @@ class Context:
         """Stop traces or branches for good. What a trace has said so far stays readable."""
         for item in traces:
             if isinstance(item, Branch):
-                item._task.cancel()
+                item._cancel(self.now)
             else:
                 self._shared.cancel([item])
 
@@ -264,7 +264,7 @@ class Context:
     async def as_joined(self, branches: Sequence[Branch[T]]) -> AsyncIterator[T]:
         """Yield the branches' results, those that took the fewest sequential tokens first."""
         self._follow(pending := list(branches))
-        while pending:
+        while pending := [branch for branch in pending if branch._cancelled_at is None]:
             yield pending.pop(await self._clock.earliest(pending))._result()
 
     @property

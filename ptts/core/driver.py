@@ -44,10 +44,12 @@ class Driver:
         self._outbox: list[Output] = []
         self._thread = Thread(target=self._serve, name="ptts-engine", daemon=True)
         self._thread.start()
+        # Loaded there too: CUDA's device and OpenMP's pool belong to a thread.
+        loading = self.call(load)
         try:
-            # Loaded here too: CUDA's device and OpenMP's pool belong to a thread.
-            self.engine = self.call(load).result()
+            self.engine = loading.result()
         except BaseException:
+            self.call(lambda: loading.result().close())  # after Ctrl-C the load still goes on
             self._commands.put(None)
             raise
 

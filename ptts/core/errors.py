@@ -12,6 +12,10 @@ class UsageError(PttsError, ValueError):
     """An option, a name or an input is wrong."""
 
 
+class PromptTooLongError(UsageError):
+    """A prompt leaves no room in the model's context."""
+
+
 class ModelError(PttsError):
     """A model or its engine could not be loaded, or failed while it ran."""
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ptts.core.account import Account
 from ptts.core.engine import Engine
-from ptts.core.errors import UsageError
+from ptts.core.errors import PromptTooLongError, UsageError
 from ptts.core.live_tape import LiveTape, Prompt
 from ptts.core.recording import Recording
 from ptts.core.sampling import Sampling
@@ -116,7 +116,7 @@ class LiveSource:
         context = self.model.engine.capacity.context_length
         room = context - len(prompt.ids)
         if room < 1:
-            raise UsageError(
+            raise PromptTooLongError(
                 f"the prompt has {len(prompt.ids):,} tokens, which leaves no room "
                 f"in the model's context of {context:,}"
             )

@@ -11,7 +11,7 @@ from ptts.core.sampling import Sampling, derive_seed
 from ptts.core.scheduler import Holder
 from ptts.core.source import Place
 from ptts.core.tokens import DECODE_CONTEXT, Tokens
-from ptts.core.watch import Condition, Watch, new_watch
+from ptts.core.watch import Condition, Strings, Watch, new_watch
 
 if TYPE_CHECKING:
     from ptts.core.live import LiveSource
@@ -69,8 +69,12 @@ class LiveTape:
             self.finish = "cutoff"
             return
         self._watches: dict[Literal["end", "halt"], Watch] = {}
-        if ending := self._cue.done if self._cue else self._sampling.stop:
-            self._watches["end"] = new_watch(ending)
+        if self._cue:
+            self._watches["end"] = new_watch(self._cue.done)
+        elif stop := self._sampling.stop:
+            # A stop string may have begun before the halt or the fork.
+            before = self.tokens.decode(self.tokens.ids[-max(map(len, stop)) :])
+            self._watches["end"] = Strings(stop, before)
         if halt is not None:
             self._watches["halt"] = new_watch(halt)
         self._target = ceiling if limit is None else min(self.length + limit, ceiling)
@@ -90,6 +94,9 @@ class LiveTape:
         self._source.withdraw(self)
 
     def fork(self, place: Place, length: int, suffix: str | Sequence[int]) -> "LiveTape":
+        ended = self.finish == "end" and length == self.length
+        if ended and not self.tokens.decode(self.tokens.ids[-1:]):
+            length -= 1  # the end-of-sequence token
         tokens = self.tokens.head(length)
         child = LiveTape(self._source, place, self._prompt, self._sampling, tokens, parent=self)
         child.inserted = list(self.inserted)
@@ -185,7 +192,7 @@ class LiveTape:
     def _stop(self, output: Output) -> None:
         self._clock.running.remove(self)
         if output.surplus:
-            self.tokens = self.tokens.head(self.length)
+            self.tokens.truncate(self.length)
         if output.finish != "end" and self.length < self._sampling.max_tokens:
             self.finish = "halt"
             if not self._is_aside:

@@ -25,13 +25,25 @@ class Statistics:
 class Tokens:
     """Kept in flat arrays, since 64 long traces hold millions of log-probabilities."""
 
-    __slots__ = ("decode", "ids", "k", "logprobs", "top_ids", "top_logprobs")
+    __slots__ = (
+        "confidences",
+        "decode",
+        "ids",
+        "k",
+        "logprobs",
+        "top_from",
+        "top_ids",
+        "top_logprobs",
+    )
 
     def __init__(self, decode: Decode, k: int | None) -> None:
         self.decode = decode
         self.k = k
         self.ids: list[int] = []
         self.logprobs = array("f")
+        self.confidences = array("f")
+        self.top_from = 0
+        """The likeliest tokens are kept from here on: copies in every fork would swamp a tree."""
         self.top_ids = array("i")
         self.top_logprobs = array("f")
 
@@ -40,7 +52,9 @@ class Tokens:
         if statistics is not None:
             self.logprobs.extend(statistics.logprobs)
             self.top_ids.extend(statistics.top_ids)
-            self.top_logprobs.extend(statistics.top_logprobs)
+            self.top_logprobs.extend(top := statistics.top_logprobs)
+            if k := self.k:
+                self.confidences.extend(-sum(top[at : at + k]) / k for at in range(0, len(top), k))
 
     def insert(self, ids: Sequence[int]) -> None:
         """Append tokens that were not sampled. Their statistics are zero."""
@@ -49,11 +63,25 @@ class Tokens:
         self.extend(ids, None if self.k is None else Statistics(zeros, rows, rows))
 
     def head(self, length: int) -> "Tokens":
-        cells = length * (self.k or 0)
         copy = Tokens(self.decode, self.k)
         copy.ids, copy.logprobs = self.ids[:length], self.logprobs[:length]
-        copy.top_ids, copy.top_logprobs = self.top_ids[:cells], self.top_logprobs[:cells]
+        copy.confidences, copy.top_from = self.confidences[:length], length
         return copy
+
+    def truncate(self, length: int) -> None:
+        cells = self.top_row(length).start
+        del self.ids[length:], self.logprobs[length:], self.confidences[length:]
+        del self.top_ids[cells:], self.top_logprobs[cells:]
+
+    def top_row(self, at: int) -> slice:
+        row, k = at - self.top_from, self.k or 0
+        return slice(row * k, (row + 1) * k) if row >= 0 else slice(0, 0)
+
+    def require(self, *, confidences: bool = False) -> "Tokens":
+        if self.k is None or (confidences and not self.k):
+            k = 20 if confidences else 0
+            raise UsageError(f"log-probabilities were not asked for: set `Needs(logprobs={k})`")
+        return self
 
 
 class Token:
@@ -78,37 +106,24 @@ class Token:
 
     @property
     def logprob(self) -> float:
-        self._width()
-        return self._tokens.logprobs[self._at]
+        return self._tokens.require().logprobs[self._at]
+
+    @property
+    def confidence(self) -> float:
+        """Minus the mean log-probability of the likeliest tokens: large where the model is sure."""
+        return self._tokens.require(confidences=True).confidences[self._at]
 
     @property
     def top_ids(self) -> Sequence[int]:
-        k = self._width()
-        return self._tokens.top_ids[self._at * k : (self._at + 1) * k]
+        """The likeliest tokens here, best first. A fork has none for the tokens it inherited."""
+        return self._tokens.require().top_ids[self._tokens.top_row(self._at)]
 
     @property
     def top_logprobs(self) -> Sequence[float]:
-        k = self._width()
-        return self._tokens.top_logprobs[self._at * k : (self._at + 1) * k]
+        return self._tokens.require().top_logprobs[self._tokens.top_row(self._at)]
 
     @property
     def alternatives(self) -> dict[str, float]:
         """The log-probabilities of the likeliest tokens at this position, by their texts."""
         pairs = list(zip(self.top_ids, self.top_logprobs, strict=True))
         return {self._tokens.decode([id_]): logprob for id_, logprob in reversed(pairs)}
-
-    @property
-    def confidence(self) -> float:
-        """Minus the mean log-probability of the likeliest tokens: large where the model is sure."""
-        if not (top := self.top_logprobs):
-            raise UsageError("confidence needs the likeliest tokens: set `Needs(logprobs=20)`")
-        return -sum(top) / len(top)
-
-    def _width(self) -> int:
-        if self._tokens.k is None:
-            raise no_logprobs()
-        return self._tokens.k
-
-
-def no_logprobs() -> UsageError:
-    return UsageError("log-probabilities were not asked for: set `needs = Needs(logprobs=0)`")

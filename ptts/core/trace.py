@@ -7,7 +7,7 @@ from ptts.core.clock import Clock
 from ptts.core.errors import UsageError
 from ptts.core.source import Place, Tape
 from ptts.core.thinking import outside_thinking
-from ptts.core.tokens import Token, no_logprobs
+from ptts.core.tokens import Token
 from ptts.core.watch import Condition, Watch, first_hit, new_watch
 
 
@@ -85,9 +85,11 @@ class Trace:
 
     @property
     def logprobs(self) -> list[float]:
-        if self._tape.tokens.k is None:
-            raise no_logprobs()
-        return self._tape.tokens.logprobs[: self.length].tolist()
+        return self._tape.tokens.require().logprobs[: self.length].tolist()
+
+    @property
+    def confidences(self) -> list[float]:
+        return self._tape.tokens.require(confidences=True).confidences[: self.length].tolist()
 
     @property
     def spans(self) -> list[tuple[int, int]]:

@@ -17,17 +17,17 @@ Condition = str | Sequence[str] | Watch
 class Strings:
     """Fires on the token that completes one of the strings, however they are split."""
 
-    def __init__(self, strings: Sequence[str]) -> None:
+    def __init__(self, strings: Sequence[str], before: str = "") -> None:
         if not strings or not all(strings):
             raise UsageError("a stop string cannot be empty")
         self._strings = strings
-        self._overlap = max(map(len, strings)) - 1
-        self._tail = ""
+        self._longest = max(map(len, strings))
+        self._tail = before
 
     def __call__(self, token: Token) -> bool:
-        text = self._tail + token.text
-        self._tail = text[-self._overlap :] if self._overlap else ""
-        return any(string in text for string in self._strings)
+        old, text = len(self._tail), self._tail + token.text
+        self._tail = text[-self._longest :]
+        return any(string in text[max(old - len(string) + 1, 0) :] for string in self._strings)
 
 
 def new_watch(condition: Condition) -> Watch:

@@ -44,8 +44,8 @@ class VllmEngine:
         _select_gpu(llm)
 
     def add(self, request: Request) -> None:
-        if not self._requests and self.llm.llm_engine.has_unfinished_requests():
-            raise ModelError("this vllm.LLM is busy with requests that are not ours")
+        if not self._requests:
+            self._check_available()
         sampling = request.sampling
         params = self._params(
             temperature=sampling.temperature,
@@ -86,6 +86,12 @@ class VllmEngine:
     def close(self) -> None:
         self.llm = None
         self._on_close()
+
+    def _check_available(self) -> None:
+        if self.llm.llm_engine.has_unfinished_requests():
+            raise ModelError("this vllm.LLM is busy with requests that are not ours")
+        if self.llm.llm_engine.is_sleeping():
+            raise ModelError("this vllm.LLM is asleep: call its wake_up() first")
 
     def _convert(self, update: Any) -> Output:
         name = update.request_id

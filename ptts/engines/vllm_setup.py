@@ -40,11 +40,18 @@ class _Owned:
     def create(self, model: str, arguments: Mapping[str, Any]) -> Any:
         import torch
         from vllm import LLM
+        from vllm.distributed import cleanup_dist_env_and_memory
 
         if not self._llms:
             self._groups_are_ours = not torch.distributed.is_initialized()
-        with _environment(_one_machine(arguments)), _random_state_kept():
-            self._llms.append(LLM(model, **arguments))
+        try:
+            with _environment(_settings_for(arguments)), _random_state_kept():
+                self._llms.append(LLM(model, **arguments))
+        except Exception:
+            # Or the next attempt would take the groups that this one made for someone else's.
+            if not self._llms and self._groups_are_ours:
+                cleanup_dist_env_and_memory()
+            raise
         self._open += 1
         return self._llms[-1]
 
@@ -109,7 +116,7 @@ def adopt(spec: ModelSpec) -> VllmEngine:
 
 def with_device_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
     """The user's arguments, checked, over what a CPU needs. A GPU keeps vLLM's own defaults."""
-    with _environment({}):
+    with _environment({}), _random_state_kept():
         from vllm import LLM, EngineArgs
 
     known = {field.name for field in fields(EngineArgs)} | set(signature(LLM).parameters)
@@ -135,6 +142,14 @@ def _cpu_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
         cache = min(_CPU_CACHE_BYTES, psutil.virtual_memory().available // 3)
         defaults |= {"kv_cache_memory_bytes": cache, "gpu_memory_utilization": 0.2}
     return defaults
+
+
+def _settings_for(arguments: Mapping[str, Any]) -> dict[str, str]:
+    settings = _one_machine(arguments)
+    sizes = (value for key, value in arguments.items() if key.endswith("_parallel_size"))
+    if any(size != 1 for size in sizes) and not log.isEnabledFor(logging.DEBUG):
+        settings["VLLM_LOGGING_LEVEL"] = "ERROR"  # a worker's log alone says why it failed
+    return settings
 
 
 def _one_machine(arguments: Mapping[str, Any]) -> dict[str, str]:
@@ -169,7 +184,7 @@ def _environment(extra: Mapping[str, str]) -> Iterator[None]:
 
 @contextmanager
 def _random_state_kept() -> Iterator[None]:
-    """In-process, `LLM()` reseeds every global generator."""
+    """Importing vLLM draws from a global generator, and `LLM()` reseeds them all."""
     import numpy as np
     import torch
 

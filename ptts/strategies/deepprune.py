@@ -48,7 +48,7 @@ class DeepPrune(Strategy):
         await ctx.wait(traces)
         await self._judge.prepare(ctx, traces)
 
-        largest = max(await self._cluster(ctx, traces), key=len)
+        largest = max(await self._cluster(ctx, traces), key=len, default=[])
         if len(largest) > 1:
             # Members that ended before the prefix did cost nothing more, so they go first.
             largest.sort(key=lambda trace: not trace.finished)
@@ -63,6 +63,8 @@ class DeepPrune(Strategy):
         clusters: list[list[Trace]] = []
         asked = self.representatives or self._count(10, floor=3)
         for trace in traces:
+            if not await self._judge.can_tell(ctx, trace):
+                continue
             panels = [ctx.random.sample(members, min(asked, len(members))) for members in clusters]
             others = [member for panel in panels for member in panel]
             verdicts = iter(await self._judge.compare(ctx, trace, others) if others else ())

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from math import exp, log
+from math import exp, fsum, log
 from statistics import fmean
 from typing import Literal
 
 from ptts.core.context import Context
-from ptts.core.errors import UsageError
+from ptts.core.errors import PromptTooLongError, UsageError
 from ptts.core.options import option
 from ptts.core.plugins import Choice, Needs, Strategy, needs_of
 from ptts.core.trace import Trace
@@ -38,8 +38,8 @@ class SemanticEntropy(Strategy):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.stop == "fixed" and self.threshold is None:
-            raise UsageError("the fixed stop needs a threshold, calibrated for your model and n")
+        if (self.stop == "fixed") != (self.threshold is not None):
+            raise UsageError("the fixed stop needs a threshold, and a threshold needs stop=fixed")
 
     @property
     def needs(self) -> Needs:
@@ -49,21 +49,28 @@ class SemanticEntropy(Strategy):
     async def solve(self, ctx: Context) -> Choice:
         # On finished traces, the probe judge is plain equivalence of their answers.
         judge = JUDGES.build(self.judge or ("entailment" if ctx.question.open_ended else "probe"))
-        bar = self.threshold if self.stop == "fixed" else None
-        traces: list[Trace] = []
-        for _ in range(self.rounds):
-            prompt = replace(ctx.question, text=_refinement(ctx, traces)) if traces else None
-            traces = await ctx.wait(ctx.start(self.n, prompt=prompt))
+        bar = self.threshold
+        traces = answered = await ctx.wait(ctx.start(self.n))
+        for remaining in reversed(range(self.rounds)):
             clusters = await _cluster(ctx, judge, traces)
             value = entropy([[self._logprob(t) for t in c] for c in clusters], self.estimator)
             if bar is not None and value < bar:
-                return await ctx.choose(traces, "entropy")
-            if self.stop == "adaptive":
+                return await ctx.choose(answered, "entropy")
+            if bar is None:
                 # Nothing could get under a first round that is already of one mind.
-                if len(clusters) == 1 and bar is None and self.estimator != "kuhn":
-                    return await ctx.choose(traces, "unanimous")
-                bar = value if bar is None else bar
-        return await ctx.choose(traces, "rounds")
+                if len(clusters) == 1 and self.estimator != "kuhn":
+                    return await ctx.choose(answered, "unanimous")
+                bar = value
+            if remaining:
+                prompt = replace(ctx.question, text=_refinement(ctx, traces))
+                try:
+                    traces = await ctx.wait(ctx.start(self.n, prompt=prompt))
+                except PromptTooLongError:
+                    ctx.note("a round's replies did not fit the context: try a smaller n")
+                    return await ctx.choose(answered, "context")
+                if any(trace.answer is not None for trace in traces):
+                    answered = traces
+        return await ctx.choose(answered, "rounds")
 
     def _logprob(self, trace: Trace) -> float:
         """The mean over the tokens that follow the thinking."""
@@ -71,19 +78,20 @@ class SemanticEntropy(Strategy):
             return 0.0
         start, tail = 0, ""
         if "</think>" in trace.text:
-            for start, token in reversed(list(enumerate(trace.tokens()))):  # noqa: B007
-                if "</think>" in (tail := token.text + tail[:16]):
-                    break
-            start += 1
+            tokens = list(trace.tokens())
+            while tokens and "</think>" not in tail:
+                tail = tokens.pop().text + tail[:16]
+            start = len(tokens) + 1
         return fmean(list(compress(trace.logprobs[start:], trace.mask[start:])) or [0.0])
 
 
 def entropy(clusters: Sequence[Sequence[float]], estimator: Estimator) -> float:
     """In nats, from the mean log-probability of each answer in each cluster."""
-    masses = [len(c) if estimator == "discrete" else sum(map(exp, c)) for c in clusters]
+    # Exact sums, or the same clusters in another order could pass for a fall in entropy.
+    masses = [len(c) if estimator == "discrete" else fsum(map(exp, c)) for c in clusters]
     if estimator == "kuhn":
         return -fmean(map(log, masses))
-    return -sum(p * log(p) for p in (mass / sum(masses) for mass in masses))
+    return -fsum(p * log(p) for p in (mass / fsum(masses) for mass in masses))
 
 
 async def _cluster(ctx: Context, judge: Judge, traces: Sequence[Trace]) -> list[list[Trace]]:

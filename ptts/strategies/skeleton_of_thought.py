@@ -61,8 +61,13 @@ class SkeletonOfThought(Strategy):
             text = _EXPAND.format(question=ctx.question.text, outline=outline, number=number)
             prompt, prefix = replace(ctx.question, text=text), f"{number}. {point}"
             expansions += ctx.start(prompt=prompt, prefix=prefix, think=False, stop=next_point)
-        text = "\n".join(trace.reply for trace in await ctx.wait(expansions))
-        return Choice(text, text, 1.0, "expanded")
+        replies = [trace.reply for trace in await ctx.wait(expansions)]
+        text = "\n".join(replies)
+        if ctx.question.open_ended:
+            return Choice(text, text, 1.0, "expanded")
+        unnumbered = "\n".join(reply.partition(". ")[2] for reply in replies)
+        found = (await ctx.grader()).extract(unnumbered, truncated=expansions[-1].truncated)
+        return Choice(found, text, float(found is not None), "expanded")
 
     async def _suits(self, ctx: Context) -> bool:
         question = ctx.question

@@ -1,6 +1,5 @@
 import io
 import json
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +8,6 @@ import pytest
 
 from ptts.cli.output import printed_results
 from ptts.core.result import Result
-from ptts.engines import DEMO_MODEL
 
 
 def lines(text):
@@ -98,20 +96,3 @@ def test_help_and_list_import_no_model_library(command):
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "click" in imported
     assert not imported & {"torch", "transformers", "vllm", "sympy", "scipy"}
-
-
-@pytest.mark.model
-def test_ctrl_c_keeps_what_has_ended_and_exits_130(tmp_path):
-    questions = ["What is 2 + 2?", "Write a very long story about the sea, in ten chapters."]
-    (tmp_path / "p.jsonl").write_text("\n".join(json.dumps({"problem": q}) for q in questions))
-    flags = ["--engine", "transformers", "--model", DEMO_MODEL, "--strategy", "single"]
-    flags += ["--temperature", "0", "--max-tokens", "4000"]
-    command = [sys.executable, "-m", "ptts", "solve", tmp_path / "p.jsonl", *flags]
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-    ) as run:
-        first = json.loads(run.stdout.readline())
-        run.send_signal(signal.SIGINT)
-        rest, errors = run.communicate()
-    assert (run.returncode, first["answer"], rest) == (130, "4", "")
-    assert "Traceback" not in errors

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pytest
 
 import ptts
-from tests.scripted import ScriptedEngine, as_strategy, run, says
+from tests.scripted import END, ScriptedEngine, as_strategy, run, says, solve
 
 
 def test_traces_arrive_by_length_then_index_and_are_seen_only_that_far():
@@ -242,3 +242,32 @@ def test_a_stop_string_in_the_prefix_cuts_nothing():
         assert trace.text == "END is near, they say"
 
     run(ScriptedEngine(lambda ask: ", they say"), body)
+
+
+@pytest.mark.parametrize("strategy", ["vote", "beam-search", "dvts"])
+def test_a_stop_string_is_found_across_a_halt(strategy):
+    engine = ScriptedEngine([" so \\boxed{12}\n\nQuestion: next \\boxed{99}"])
+    assert solve(engine, strategy, n=1, stop="\nQuestion:").answer == "12"
+
+
+def test_a_fork_of_a_finished_trace_goes_on_from_before_its_end_token():
+    async def body(ctx):
+        [done] = await ctx.wait(ctx.start())
+        [child] = await ctx.wait(ctx.fork(done, suffix=" Wait"))
+        assert (child.ids.count(END), child.confidences[:2]) == (1, done.confidences[:2])
+
+    run(ScriptedEngine(lambda ask: " a b"), body, ptts.Needs(logprobs=2))
+
+
+@pytest.mark.parametrize("slots", [1, 9])
+def test_a_cancelled_branch_gives_no_result_however_far_it_had_got(slots):
+    async def racer(ctx):
+        return (await ctx.wait(ctx.start()))[0].answer
+
+    async def body(ctx):
+        branches = [ctx.branch(racer), ctx.branch(racer)]
+        await asyncio.sleep(0.01)
+        ctx.cancel(branches[:1])
+        assert [answer async for answer in ctx.as_joined(branches)] == ["1"]
+
+    run(ScriptedEngine([says(0, 20), says(1, 30)], max_requests=slots), body)

@@ -1,6 +1,7 @@
 """Choosing an engine, each way that loading fails, and what needs a process of its own."""
 
 import json
+import signal
 import subprocess
 import sys
 
@@ -71,14 +72,18 @@ def test_a_lora_adapter_is_applied(tiny_model, tmp_path, engine):
     config = LoraConfig(r=4, lora_alpha=64, target_modules=["o_proj"], init_lora_weights=False)
     adapted = get_peft_model(AutoModelForCausalLM.from_pretrained(folder), config)
     adapted.save_pretrained(tmp_path / "adapter")
-    arguments = SMALL | {"dtype": "bfloat16"} if engine == "vllm" else {}
+    arguments = (SMALL if engine == "vllm" else {}) | {"dtype": "float32"}
     with ptts.Solver(folder, engine=engine, lora=tmp_path / "adapter", engine_args=arguments) as s:
-        [result] = s.solve(["Q"], "single", temperature=0, max_tokens=1)
-        chat = s._model.engine.format
-    prompt = torch.tensor([chat.prompt(ptts.core.problem.Question("Q"))[0]])
+        [rollout] = s.rollouts(["Q"], n=1, temperature=0, max_tokens=4)[0].rollouts
+
+    def logprobs():
+        logits = adapted(torch.tensor([rollout.prompt_ids + rollout.completion_ids])).logits
+        chosen = logits[0, -5:-1].log_softmax(-1)[range(4), rollout.completion_ids]
+        return pytest.approx(chosen.tolist(), abs=0.01)
+
+    assert rollout.logprobs == logprobs()
     with adapted.disable_adapter():
-        plain = chat.decode([adapted(prompt).logits[0, -1].argmax().item()])
-    assert result.text == chat.decode([adapted(prompt).logits[0, -1].argmax().item()]) != plain
+        assert rollout.logprobs != logprobs()
 
 
 @pytest.mark.model
@@ -107,6 +112,7 @@ def seed():
 seed(); expected = draws(); seed()
 ngram = {"method": "ngram", "num_speculative_tokens": 3, "prompt_lookup_max": 3}
 solver = ptts.Solver(engine_args={"speculative_config": ngram, **%r}, max_tokens=8)
+kept = draws() == expected
 
 class Count(ptts.Strategy):
     async def solve(self, ctx):
@@ -114,7 +120,7 @@ class Count(ptts.Strategy):
         return ptts.Choice(str(trace.length), trace.text)
 
 [result] = solver.solve([{"problem": "Go on.", "answer": "\\\\sqrt{64}"}], Count())
-print(json.dumps([solver._model.engine.name, result.correct, draws() == expected]))
+print(json.dumps([solver._model.engine.name, result.correct, kept]))
 """
 
 
@@ -124,3 +130,19 @@ def test_a_script_needs_no_main_guard_and_keeps_its_stdout_and_its_random_state(
     child = subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True, text=True)
     assert child.returncode == 0, child.stderr
     assert json.loads(child.stdout) == ["vllm", True, True]
+
+
+@pytest.mark.model
+def test_ctrl_c_keeps_what_has_ended_and_exits_130(tiny_model, tmp_path):
+    # The first prompt all but fills the context, so its trace ends long before the second's.
+    questions = ["word " * 2010, "Q"]
+    (tmp_path / "p.jsonl").write_text("\n".join(json.dumps({"problem": q}) for q in questions))
+    flags = ["--engine", "transformers", "--model", tiny_model(), "--strategy", "single"]
+    command = [sys.executable, "-m", "ptts", "solve", tmp_path / "p.jsonl", *flags]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([*command, "--max-tokens", "2000"], **pipes) as run:
+        first = json.loads(run.stdout.readline())
+        run.send_signal(signal.SIGINT)
+        rest, errors = run.communicate()
+    assert (run.returncode, first["error"], rest) == (130, None, "")
+    assert "Traceback" not in errors

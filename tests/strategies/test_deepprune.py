@@ -111,3 +111,8 @@ def test_live(live, judge):
     assert result.usage.traces_cancelled >= 3
     assert result.usage.sequential_tokens > 12
     assert (result.usage.verifier_tokens > 0) == (judge == "embedding")
+
+
+def test_prefixes_without_an_answer_do_not_use_up_the_clusters():
+    engine = ScriptedEngine([says(9, 40)] * 16, probe=lambda ask: 7 if ask.index >= 8 else None)
+    assert solve(engine, DeepPrune(depth=DEPTH)).stop_reason == "largest-cluster"

@@ -78,3 +78,13 @@ def test_live(live):
     strategy = SemanticEntropy(2, rounds=2, estimator="kuhn")
     [result] = live.solve(["What is 2 + 2?"], strategy, max_tokens=16, seed=0)
     assert (result.error, result.usage.traces_started) == (None, 4)
+
+
+def test_the_same_clusters_in_another_order_are_no_fall():
+    assert seat(["122333", "112223", "111111"])[0] == 3
+
+
+def test_rounds_that_were_paid_for_are_not_thrown_away():
+    assert seat(["112", [None] * 3])[1].answer == "1"
+    result = seat(["112", "333"], {"context_length": 30})[1]
+    assert (result.answer, result.stop_reason) == ("1", "context")

@@ -68,3 +68,9 @@ def test_live(live):
     [result] = live.solve([question], "skeleton-of-thought", n=3, max_tokens=64, temperature=0)
     assert (result.stop_reason, result.correct) == ("expanded", None)
     assert result.usage.sequential_tokens < result.usage.generated_tokens
+
+
+def test_the_essay_is_the_answer_only_to_an_open_ended_question():
+    essay, _ = write("1. A\n2. B", question={"problem": QUESTION, "open_ended": True})
+    assert essay.answer == essay.text
+    assert write("1. A\n2. B")[0].answer is None

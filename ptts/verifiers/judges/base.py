@@ -23,6 +23,10 @@ class Judge(Configurable, ABC):
     async def prepare(self, ctx: Context, traces: Sequence[Trace]) -> None:
         """Do at once whatever each trace needs by itself, before any is compared."""
 
+    async def can_tell(self, ctx: Context, trace: Trace) -> bool:
+        """False for a trace that it would find different from every other."""
+        return True
+
     @abstractmethod
     async def compare(self, ctx: Context, trace: Trace, others: Sequence[Trace]) -> list[bool]:
         """For each of the others, whether it is heading for the same answer as `trace`."""

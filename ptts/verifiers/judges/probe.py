@@ -21,6 +21,9 @@ class ProbeJudge(Judge):
     async def prepare(self, ctx: Context, traces: Sequence[Trace]) -> None:
         await ctx.probe(traces)
 
+    async def can_tell(self, ctx: Context, trace: Trace) -> bool:
+        return await ctx.probe([trace]) != [None]
+
     async def compare(self, ctx: Context, trace: Trace, others: Sequence[Trace]) -> list[bool]:
         answer, *answers = await ctx.probe([trace, *others])
         return [await ctx.same(answer, other) for other in answers]

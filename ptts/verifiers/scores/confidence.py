@@ -38,10 +38,7 @@ class TokenConfidence(Verifier):
         return Needs(logprobs=self.k)
 
     async def score(self, ctx: Context, traces: Sequence[Trace]) -> list[float]:
-        return [
-            _mean_of_sampled((-fmean(token.top_logprobs[: self.k]) for token in t.tokens()), t)
-            for t in traces
-        ]
+        return [_mean_of_sampled(trace.confidences, trace) for trace in traces]
 
 
 def _mean_of_sampled(values: Iterable[float], trace: Trace) -> float:
