@@ -56,8 +56,8 @@ def test_a_dissent_widens_the_field(dissent):
 
 
 def test_scattered_answers_are_given_up_sooner_than_two_rivals():
-    scattered = race(*[(answer, 250) for answer in (3, 4, 5, 1, 2, 1, 2)], scale=360)
-    rivals = race(*[(answer, 250) for answer in (1, 2, 1, 2, 1, 2, 1)], scale=360)
+    scattered = race(*[(answer, 250) for answer in (3, 4, 5, 1, 2, 1, 2)], scale=512)
+    rivals = race(*[(answer, 250) for answer in (1, 2, 1, 2, 1, 2, 1)], scale=512)
     assert scattered.usage.sequential_tokens == 250 < rivals.usage.sequential_tokens
     assert rivals.stop_reason == "gave-up"
 
