@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import count
+from threading import Lock
 from typing import Any
 from zlib import crc32
 
@@ -12,6 +13,8 @@ from ptts.engines import FEATURES
 from ptts.engines.chat import ChatFormat
 
 _instances = count()
+# vLLM keeps the context of a forward pass in a global, so engines of one process take turns.
+_STEPPING = Lock()
 
 
 class VllmEngine:
@@ -77,7 +80,9 @@ class VllmEngine:
         self.llm.llm_engine.abort_request(names)
 
     def step(self) -> list[Output]:
-        return [self._convert(update) for update in self.llm.llm_engine.step()]
+        with _STEPPING:
+            updates = self.llm.llm_engine.step()
+        return [self._convert(update) for update in updates]
 
     def preemptions(self) -> int | None:
         now = self._preempted()
