@@ -3,7 +3,7 @@
 from ptts.core.plugins import Strategy
 from ptts.core.registry import Registry
 
-DEFAULT_STRATEGY = "vote"
+DEFAULT_STRATEGY = "race"
 
 STRATEGIES: Registry[Strategy] = Registry(
     "strategy",

@@ -56,6 +56,12 @@ def test_entailment_one_way_makes_two_clusters_when_strict_and_one_when_loose(nl
     assert (result.stop_reason, result.usage.verifier_tokens) == (reason, 10)
 
 
+def test_a_pair_that_was_cut_leaves_a_note(monkeypatch):
+    cut = Verdict({"entailment": 1.0}, True), 5
+    monkeypatch.setattr(PairClassifier, "load", lambda helper: lambda pairs: [cut] * len(pairs))
+    assert "too long" in compared("entailment", ["a", "b"])[1].notes[0]
+
+
 def test_the_generator_judges_with_the_users_template_and_labels():
     replies = {"a|b|Q": "identical", "a|c|Q": "not"}
     verdicts, result = compared(
@@ -86,11 +92,18 @@ def test_bad_options_are_refused_before_anything_loads(spec, options, message):
 
 
 @pytest.mark.model
-def test_a_real_nli_model_joins_paraphrases_and_says_when_it_cuts():
-    texts = ["It is Paris.", "The capital is Paris.", "It is Lyon.", "Well, " * 300 + "Rome."]
-    verdicts, result = compared("entailment", texts, "What is the capital of France?")
-    assert verdicts == [True, False, False]
-    assert "too long" in result.notes[0]
+def test_a_real_nli_model_joins_paraphrases():
+    texts = ["It is Paris.", "The capital is Paris.", "It is Lyon."]
+    assert compared("entailment", texts, "What is the capital of France?")[0] == [True, False]
+
+
+@pytest.mark.model
+def test_of_a_long_pair_the_end_is_read():
+    classify = PairClassifier("cross-encoder/ms-marco-MiniLM-L6-v2").load()
+    pairs = [(start * 50 + "well " * 520, "so") for start in ("cat ", "war ")]
+    (first, tokens), (second, _), (short, _) = classify([*pairs, ("a", "b")])
+    assert (first.cut, short.cut, tokens) == (True, False, 512)
+    assert first.logits == pytest.approx(second.logits, abs=1e-4)
 
 
 @pytest.mark.model
