@@ -48,5 +48,6 @@ $(BIN)/uv:
 
 .venv/installed-dev: pyproject.toml $(wildcard requirements/*.txt) | $(BIN)/uv
 	@echo "Installing ptts with both engines and the checks. The first time takes a few minutes."
-	$(INSTALL) -e '.[transformers,embeddings,parquet,datasets,dev]' -r requirements/checks.txt $(TEST_ENGINE)
+	$(INSTALL) -e '.[transformers,embeddings,parquet,datasets,serve,dev]' \
+		-r requirements/checks.txt -r requirements/integrations.txt $(TEST_ENGINE)
 	touch $@ .venv/installed

@@ -21,10 +21,13 @@ class Plan:
     aggregator: Aggregator
     verifier: Verifier | None = None
     verifier_name: str | None = None
+    extra: Needs = Needs()
+    """What the caller needs of the traces, beyond what the plug-ins do."""
 
     @property
     def needs(self) -> Needs:
-        return needs_of(self.strategy) | needs_of(self.aggregator) | needs_of(self.verifier)
+        plugins = needs_of(self.strategy) | needs_of(self.aggregator) | needs_of(self.verifier)
+        return plugins | self.extra
 
 
 def make_plan(

@@ -3,37 +3,35 @@
 import atexit
 import logging
 import os
-from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterable, Mapping
 from contextlib import aclosing
-from functools import partial
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from ptts.core.account import Run
+from ptts.core.collector import UNTRUNCATED, Collector, Reward, Sample, skew_warning
 from ptts.core.engine import Engine
 from ptts.core.errors import UsageError
-from ptts.core.live import LiveModel
 from ptts.core.loop import LoopThread
-from ptts.core.plugins import Aggregator, Strategy, Verifier
+from ptts.core.plugins import Aggregator, Needs, Strategy, Verifier
+from ptts.core.problem import Problem
 from ptts.core.result import Result
-from ptts.core.rollout import Group, SampleGroup, group_of
-from ptts.core.runtime import Job, Model, Outcome, Runtime
+from ptts.core.rollout import Group
+from ptts.core.runtime import Again, Job, Outcome, Runtime
 from ptts.core.sampling import Sampling, derive_seed
-from ptts.engines import check_features, load_engine
 from ptts.engines.loading import ModelSpec
-from ptts.engines.replay import ReplayModel
 from ptts.files.problems import as_problems, read_problems
+from ptts.models import Models
 from ptts.plan import Plan, make_plan
 from ptts.verifiers.graders import AllGraders
 
-Problems = Iterable[str | Mapping[str, Any]] | os.PathLike[str]
+Problems = Iterable[str | Mapping[str, Any] | Problem] | os.PathLike[str]
 
 T = TypeVar("T")
 
 log = logging.getLogger("ptts")
-
-_UNTOUCHED = {"temperature": 1, "top_p": 1, "top_k": 0, "min_p": 0, "repetition_penalty": 1}
 
 
 class Solver:
@@ -49,6 +47,10 @@ class Solver:
         model: Any = None,
         *,
         engine: str | Engine = "auto",
+        base_url: str | None = None,
+        replicas: int = 1,
+        roles: Mapping[str, Any] | None = None,
+        speculate: str | None = None,
         seed: int = 0,
         length_scale: int | None = None,
         engine_args: Mapping[str, Any] | None = None,
@@ -64,24 +66,28 @@ class Solver:
             raise UsageError(f"length_scale must be at least 1, not {length_scale}")
         spec = ModelSpec(
             model=os.fspath(model) if isinstance(model, os.PathLike) else model,
+            engine=engine,
+            base_url=base_url,
             engine_args=engine_args or {},
+            speculate=speculate,
             lora=None if lora is None else os.fspath(lora),
             system_prompt=system_prompt,
             template_args=template_args or {},
             instruction=instruction,
         )
-        self._seed, self._length_scale, self._sampling = seed, length_scale, sampling
+        self._seed, self._length_scale, self._sampling = seed, length_scale, _given(sampling)
         self._calls = count()
         self._announced: set[str] = set()
         _say_what_is_chosen()
         self._thread = LoopThread()
         try:
-            self._model = self._load(engine, spec)
+            self._models = Models(spec, replicas, roles or {}, self._thread.loop)
         except BaseException:
             self._thread.close()
             raise
+        self._model = self._models.main
         self._graders = AllGraders(unsafe_code)
-        self._runtime = Runtime(self._model, self._graders)
+        self._runtime = Runtime(self._model, self._graders, self._models.roles)
         self._closed = False
         atexit.register(self.close)
 
@@ -94,7 +100,12 @@ class Solver:
     @property
     def generated_tokens(self) -> int:
         """All tokens decoded so far, those of unfinished problems included."""
-        return self._model.generated_tokens
+        return self._models.generated_tokens
+
+    @property
+    def weights_version(self) -> int:
+        """How often `update_weights` has been called."""
+        return self._runtime.weights.version
 
     @property
     def preemptions(self) -> int | None:
@@ -140,17 +151,65 @@ class Solver:
         return await self._thread.acall(_in_order(outcomes, _result))
 
     def rollouts(
-        self, problems: Problems, *, n: int = 8, seed: int | None = None, **sampling: Any
+        self,
+        problems: Problems,
+        *,
+        n: int = 8,
+        reward: Reward | None = None,
+        refill: int = 0,
+        oversample: int = 0,
+        strategy: str | Strategy | None = None,
+        **settings: Any,
     ) -> list[Group]:
-        """A group of n samples for each problem, in input order.
+        """A group of n rollouts for each problem, in input order.
 
-        What the model recommends is not used here: unless you set otherwise, sampling is at
-        temperature 1 and untruncated, since anything else skews a trainer's ratios.
+        A group whose rewards are all equal is sampled anew, up to `refill` times. `oversample`
+        starts that many more traces and keeps the first n to finish. Under a `strategy`, the group
+        is its traces, with the pruned ones masked. `settings` are as for `solve`, but sampling is
+        at temperature 1 and untruncated unless you set otherwise, whatever the model recommends.
         """
-        asked = {k: v for k, v in [*self._sampling.items(), *sampling.items()] if v is not None}
-        plan, jobs = self._plan(SampleGroup, n=n), _listed(problems)
-        outcomes = self._outcomes(plan, jobs, seed=seed, grade_traces=True, **_UNTOUCHED | asked)
-        return self._thread.call(_in_order(outcomes, group_of))
+        collect = self._collect(problems, n, reward, refill, oversample, strategy, **settings)
+        return self._thread.call(collect)
+
+    async def arollouts(
+        self,
+        problems: Problems,
+        *,
+        n: int = 8,
+        reward: Reward | None = None,
+        refill: int = 0,
+        oversample: int = 0,
+        strategy: str | Strategy | None = None,
+        **settings: Any,
+    ) -> list[Group]:
+        """`rollouts` that leaves the caller's event loop free."""
+        collect = self._collect(problems, n, reward, refill, oversample, strategy, **settings)
+        return await self._thread.acall(collect)
+
+    def update_weights(
+        self, weights: Mapping[str, Any] | str | os.PathLike[str] | None, *, wait: bool = True
+    ) -> None:
+        """Load a state dict or a folder, wake the engine, and clear its prefix cache.
+
+        None is for weights that you have changed in place. Calls that are running end first,
+        unless `wait` is false: then this one is refused.
+        """
+        source = os.fspath(weights) if isinstance(weights, os.PathLike) else weights
+        if isinstance(source, str) and not Path(source).is_dir():
+            raise UsageError(f"cannot update the weights: {source} is no folder")
+        if not isinstance(source, str | Mapping | None):
+            raise UsageError(f"weights are a state dict or a folder, not a {type(source).__name__}")
+        self._check_open()
+        self._thread.call(self._runtime.weights.update(source, wait))
+
+    def sleep(self, *, discard_weights: bool = False, wait: bool = True) -> None:
+        """Give the GPU's memory to a trainer, until `wake`, or `update_weights` if discarded."""
+        self._check_open()
+        self._thread.call(self._runtime.weights.sleep(discard_weights, wait))
+
+    def wake(self) -> None:
+        self._check_open()
+        self._thread.call(self._runtime.weights.wake())
 
     def close(self) -> None:
         """Cancel what still runs, and free the model unless it is the caller's own."""
@@ -162,15 +221,37 @@ class Solver:
         try:
             self._runtime.helpers.close()
             self._graders.close()
-            self._model.close()
+            self._models.close()
         finally:
             self._thread.close()
 
-    def _load(self, engine: str | Engine, spec: ModelSpec) -> Model:
-        if engine == "replay":
-            return ReplayModel(spec.engine_args)
-        load = partial(load_engine, engine, spec) if isinstance(engine, str) else lambda: engine
-        return LiveModel(load, self._thread.loop)
+    def _collect(
+        self,
+        problems: Problems,
+        n: int,
+        reward: Reward | None,
+        refill: int,
+        oversample: int,
+        strategy: str | Strategy | None,
+        **settings: Any,
+    ) -> Coroutine[Any, Any, list[Group]]:
+        if strategy is not None and oversample:
+            raise UsageError("oversample is for plain sampling: a strategy decides for itself")
+        choices = {key: settings.pop(key, None) for key in ("options", "aggregator", "verifier")}
+        plan = self._plan(strategy or Sample(oversample=oversample), n=n, **choices)
+        plan = replace(plan, extra=Needs(("forks",), logprobs=0))
+        asked = self._sampling | _given(settings)
+        kind = self._model.logprobs
+        collector = Collector(plan.strategy, reward, refill, kind, lambda: self.weights_version)
+        self._say_once(skew_warning(asked, kind), logging.WARNING)
+        outcomes = self._outcomes(
+            plan,
+            _listed(problems),
+            grade_traces=reward is None,
+            again=collector.wants_more,
+            **UNTRUNCATED | asked,
+        )
+        return collector.collected(outcomes)
 
     def _plan(self, strategy: Any, **choices: Any) -> Plan:
         return make_plan(strategy, **choices, engine=self._model.name)
@@ -178,6 +259,11 @@ class Solver:
     def _stream(self, plan: Plan, jobs: Iterable[Job], **settings: Any) -> Generator[Outcome]:
         """Each job's outcome as it ends, in constant memory. For the commands of ptts itself."""
         return self._thread.iterate(self._outcomes(plan, jobs, **settings))
+
+    async def _attempt(self, plan: Plan, jobs: Iterable[Job], **settings: Any) -> list[Outcome]:
+        """`asolve` with whole outcomes, for the HTTP API."""
+        outcomes = self._outcomes(plan, jobs, **settings)
+        return await self._thread.acall(_in_order(outcomes, lambda outcome: outcome))
 
     def _outcomes(
         self,
@@ -187,24 +273,30 @@ class Solver:
         seed: int | None = None,
         grade_traces: bool = False,
         one_at_a_time: bool = False,
+        again: Again | None = None,
         **sampling: Any,
     ) -> AsyncGenerator[Outcome]:
         self._check_open()
-        check_features(self._model.name, self._model.features, plan.needs, plan.name)
-        if plan.verifier_name and plan.verifier_name not in self._announced:
-            self._announced.add(plan.verifier_name)
-            log.info("Verifier: %s.", plan.verifier_name)
+        self._models.check(plan)
+        self._say_once(plan.verifier_name and f"Verifier: {plan.verifier_name}.")
+        sampling = self._sampling | _given(sampling)
+        Sampling().updated(**sampling)
         run = Run(
             strategy=plan.strategy,
             aggregator=plan.aggregator,
             verifier=plan.verifier,
             needs=plan.needs,
-            sampling=self._model.default_sampling().updated(**self._sampling).updated(**sampling),
+            sampling=sampling,
             length_scale=self._length_scale,
             seed=derive_seed(*(self._seed, next(self._calls)) if seed is None else (seed, 0)),
             grade_traces=grade_traces,
         )
-        return self._runtime.run(run, jobs, one_at_a_time=one_at_a_time)
+        return self._runtime.run(run, jobs, one_at_a_time=one_at_a_time, again=again)
+
+    def _say_once(self, message: str | None, level: int = logging.INFO) -> None:
+        if message and message not in self._announced:
+            self._announced.add(message)
+            log.log(level, "%s", message)
 
     def _check_open(self) -> None:
         if self._closed:
@@ -218,6 +310,10 @@ def _say_what_is_chosen() -> None:
         handler.addFilter(lambda _: not logging.getLogger().handlers)
         log.addHandler(handler)
         log.setLevel(logging.INFO)
+
+
+def _given(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if value is not None}
 
 
 def _listed(problems: Problems) -> list[Job]:

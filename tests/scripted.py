@@ -36,6 +36,7 @@ class Words:
 
     def prompt(self, question, think=True):
         turns = [turn["content"] + "\n" for turn in question.earlier]
+        turns += [question.briefing + "\n"] if question.briefing else []
         return [*self.encode("".join(turns) + question.text), REPLY], ""
 
     def encode(self, text):
@@ -90,6 +91,7 @@ class ScriptedEngine:
         self.live = {}
         self.generated = 0
         self.batches = []
+        self.changes = []
         self._script, self._probe, self._top, self._pause = script, probe, top, pause
         self._random = None if jitter is None else Random(jitter)
 
@@ -130,6 +132,15 @@ class ScriptedEngine:
     def preemptions(self):
         return 0
 
+    def load_weights(self, weights):
+        self.changes.append((weights, len(self.live)))
+
+    def sleep(self, discard_weights):
+        self.changes.append(("sleep", len(self.live)))
+
+    def wake(self):
+        self.changes.append(("wake", len(self.live)))
+
     def close(self):
         pass
 
@@ -139,6 +150,9 @@ class ScriptedEngine:
         state[2] += len(new)
         self.generated += len(new)
         output = Output(id_, new, prefilled=0 if at else len(ask.request.prompt))
+        if ask.request.scored and not at and new:
+            given = ask.request.prompt[-ask.request.scored :]
+            output.scores = self._statistics(given, 0).logprobs
         if ask.request.logprobs is not None:
             output.statistics = self._statistics(new, ask.request.logprobs)
         if state[2] == len(tokens):
@@ -158,9 +172,9 @@ class ScriptedEngine:
         return statistics
 
 
-def solve(engine, strategy, problem="Q", *, length_scale=None, **arguments):
+def solve(engine, strategy, problem="Q", *, length_scale=None, roles=None, **arguments):
     """One problem's result, which must not be an error."""
-    with ptts.Solver(engine=engine, length_scale=length_scale) as solver:
+    with ptts.Solver(engine=engine, length_scale=length_scale, roles=roles) as solver:
         [result] = solver.solve([problem], strategy, **arguments)
     assert result.error is None, result.error
     assert not engine.live

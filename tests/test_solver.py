@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 
 import ptts
-from ptts.core.sampling import Sampling
-from tests.scripted import END, ScriptedEngine, says
+from tests.scripted import ScriptedEngine, says
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
@@ -129,16 +128,3 @@ def test_the_example_strategy_stops_at_its_quorum(monkeypatch):
         1,
         6,
     )
-
-
-def test_rollouts_hold_exact_ids_and_rewards_and_sample_untruncated():
-    engine = ScriptedEngine([says(12, 3), says(13, 4)])
-    engine.format.sampling = Sampling(temperature=0.6, top_k=20)
-    with ptts.Solver(engine=engine) as solver:
-        graded, blind = solver.rollouts([{"problem": "Q", "answer": "12"}, "Q"], n=2)
-    first = graded.rollouts[0]
-    assert first.prompt_ids == engine.asks[0].request.prompt
-    assert first.completion_ids == [*engine.format.encode(says(12, 3)), END]
-    assert (first.logprobs, first.mask) == ([-1] * 3, [1] * 3)
-    assert [r.reward for r in graded.rollouts + blind.rollouts] == [1, 0, None, None]
-    assert {ask.request.sampling for ask in engine.asks} == {Sampling()}

@@ -18,7 +18,7 @@ class Majority:
 
 
 async def weighted_vote(ctx: Context, traces: Sequence[Trace], weights: Sequence[float]) -> Choice:
-    tally = ctx.tally()
+    tally = ctx.tally(order=traces)
     for trace, weight in zip(traces, weights, strict=True):
         await tally.add(trace, weight)
     return tally.winner()

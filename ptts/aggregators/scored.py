@@ -46,5 +46,5 @@ class Borda(Configurable):
     async def choose(self, ctx: Context, traces: Sequence[Trace]) -> Choice:
         scores = dict(zip(traces, await ctx.score(traces), strict=True))
         ranked = sorted(traces, key=lambda trace: -scores[trace])
-        points = [(len(ranked) - above) ** self.power for above in range(len(ranked))]
-        return await weighted_vote(ctx, ranked, points)
+        points = {trace: (len(ranked) - above) ** self.power for above, trace in enumerate(ranked)}
+        return await weighted_vote(ctx, traces, [points[trace] for trace in traces])

@@ -11,6 +11,7 @@ from ptts.cli.eval import evaluate_strategies
 from ptts.cli.grade import grade
 from ptts.cli.list import list_plugins
 from ptts.cli.record import record
+from ptts.cli.serve import serve
 from ptts.cli.solve import solve
 from ptts.cli.train_judge import train_judge
 from ptts.cli.tune import tune
@@ -47,6 +48,7 @@ main.add_command(solve)
 main.add_command(evaluate_strategies)
 main.add_command(grade)
 main.add_command(record)
+main.add_command(serve)
 main.add_command(tune)
 main.add_command(list_plugins)
 main.add_command(train_judge)

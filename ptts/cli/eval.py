@@ -99,6 +99,7 @@ def evaluate_strategies(
     from ptts.eval.folder import REPORT, SUMMARY, open_folder, save
     from ptts.eval.sweep import Sweep, plan_cells
     from ptts.files.problems import open_problems
+    from ptts.models import checked_models
 
     set_up_logging(verbose)
     with reserved_stdout() as stdout:
@@ -110,6 +111,7 @@ def evaluate_strategies(
             verifier=verifier,
             engine=model["engine"],
         )
+        model = checked_models(model, [cell.plan for cell in cells])
         how: dict[str, Any] = {
             "repeats": repeats,
             "one_at_a_time": one_at_a_time,

@@ -25,6 +25,16 @@ def _arguments(ctx: click.Context, param: click.Parameter, values: tuple[str, ..
     return {key.replace("-", "_"): parse_value(value) for key, value in pairs.items()}
 
 
+def _roles(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> Any:
+    from ptts.core.options import parse_value
+
+    roles: dict[str, list[Any]] = {}
+    for pair in values:
+        [(role, model)] = _pairs(ctx, param, (pair,)).items()
+        roles.setdefault(role, []).append(parse_value(model) if model.startswith("{") else model)
+    return roles
+
+
 def _stack(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     def apply(command: F) -> F:
         for decorator in reversed(decorators):
@@ -69,17 +79,28 @@ field_options = _stack(
 )
 response_field_option = _named_field("response", "the response")
 
+open_ended_option = click.option(
+    "--open-ended", is_flag=True, help="The whole reply is the answer."
+)
+
 # Named as `open_problems` names them: `fields`, `limit` and `open_ended`.
 input_options = _stack(
     field_options,
     click.option(
         "--limit", type=click.IntRange(min=1), metavar="K", help="Only the first K problems."
     ),
-    click.option("--open-ended", is_flag=True, help="The whole reply is the answer."),
+    open_ended_option,
 )
 
 overwrite_option = click.option(
     "--overwrite", is_flag=True, help="Start afresh instead of going on from the output so far."
+)
+
+strategy_options = _stack(
+    click.option(
+        "--strategy", metavar="NAME", help="From `ptts list`, or module:Name. [default: race]"
+    ),
+    click.option("-n", type=click.IntRange(min=1), help="The most traces for a problem."),
 )
 
 plugin_options = _stack(
@@ -96,8 +117,24 @@ unsafe_code_option = click.option(
 model_options = _stack(
     click.option("--model", metavar="ID_OR_FOLDER", help="By default one that suits the machine."),
     click.option(
-        "--engine", default="auto", metavar="NAME", help="auto, vllm, transformers or replay."
+        "--engine",
+        default="auto",
+        metavar="NAME",
+        help="auto, vllm, transformers, server or replay.",
     ),
+    click.option("--base-url", metavar="URL", help="An OpenAI-compatible server to use."),
+    click.option(
+        "--replicas", type=click.IntRange(min=1), default=1, metavar="R", help="Engines, on Ray."
+    ),
+    click.option(
+        "--role",
+        "roles",
+        multiple=True,
+        metavar="ROLE=MODEL[@URL]",
+        callback=_roles,
+        help="A second model, for a strategy that has such a role.",
+    ),
+    click.option("--speculate", metavar="METHOD", help="ngram, mtp, draft:MODEL or eagle3:MODEL."),
     _key_values("--engine-arg", "engine_args", _arguments, "For the engine; VALUE may be JSON."),
     click.option("--lora", metavar="ID_OR_FOLDER", help="A LoRA adapter for the model."),
     click.option("--system-prompt", metavar="TEXT", help="A system message."),

@@ -46,17 +46,17 @@ def record(
     from ptts.cli.settings import run_settings
     from ptts.cli.terminal import reserved_stdout, set_up_logging
     from ptts.core.runtime import Outcome
-    from ptts.engines import check_engine
     from ptts.eval.recorder import Recorder
     from ptts.files.ledger import open_ledger
     from ptts.files.problems import open_problems
     from ptts.files.recordings import recording_line
+    from ptts.models import checked_models
     from ptts.plan import make_plan
 
     set_up_logging(verbose)
     recorder = Recorder(n, probe_every, confidences)
     plan = replace(make_plan(recorder), name="record")
-    check_engine(model["engine"], plan.needs, plan.name)
+    model = checked_models(model, [plan])
     with open_problems(problems, fields=fields, limit=limit, open_ended=open_ended) as chosen:
         settings = run_settings("record", chosen, model, plan)
         with (

@@ -8,14 +8,14 @@ from ptts.cli.options import (
     model_options,
     overwrite_option,
     plugin_options,
+    strategy_options,
     verbose_option,
 )
 
 
 @click.command()
 @click.argument("problems", type=click.Path(path_type=Path, allow_dash=True))
-@click.option("--strategy", metavar="NAME", help="A name from `ptts list`, or module:Name.")
-@click.option("-n", type=click.IntRange(min=1), help="The most traces for a problem.")
+@strategy_options
 @plugin_options
 @model_options
 @input_options
@@ -51,8 +51,8 @@ def solve(
     from ptts.cli.running import run_problems
     from ptts.cli.settings import run_settings
     from ptts.cli.terminal import reserved_stdout, set_up_logging
-    from ptts.engines import check_engine
     from ptts.files.problems import open_problems
+    from ptts.models import checked_models
     from ptts.plan import make_plan
 
     set_up_logging(verbose)
@@ -61,7 +61,7 @@ def solve(
         plan = make_plan(
             strategy, n=n, options=options, aggregator=aggregator, verifier=verifier, engine=engine
         )
-        check_engine(engine, plan.needs, plan.name)
+        model = checked_models(model, [plan])
         with open_problems(problems, fields=fields, limit=limit, open_ended=open_ended) as chosen:
             settings = run_settings("solve", chosen, model, plan)
             with open_results(output, stdout, chosen, settings, overwrite=overwrite) as results:

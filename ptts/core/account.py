@@ -1,13 +1,13 @@
 """The settings of one call, and what the runtime keeps for one problem of it."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from ptts.core.errors import UndecidedError
 from ptts.core.plugins import Aggregator, Grader, Needs, Strategy, Verifier
 from ptts.core.problem import Question
 from ptts.core.result import Usage
-from ptts.core.sampling import Sampling
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,7 +15,8 @@ class Run:
     strategy: Strategy
     aggregator: Aggregator
     verifier: Verifier | None
-    sampling: Sampling
+    sampling: Mapping[str, Any]
+    """What the user has set. The rest is as each model recommends."""
     needs: Needs
     length_scale: int | None
     """None leaves it to the source of the traces."""

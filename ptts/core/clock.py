@@ -51,8 +51,9 @@ class All:
 
 
 class Clock:
-    def __init__(self, now: int = 0) -> None:
+    def __init__(self, now: int = 0, parent: "Clock | None" = None) -> None:
         self.now = now
+        self.lineage: tuple[Clock, ...] = (*(parent.lineage if parent else ()), self)
         self.running: set[Event] = set()
         """The ends of the runs that this clock's strategy can see, until they are known."""
         self.followers: set[Clock] = set()

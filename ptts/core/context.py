@@ -1,19 +1,23 @@
 """All that a strategy can do."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterable, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
+from itertools import count
 from random import Random
 from typing import Any, TypeVar
 
 from ptts.core.branch import Branch
 from ptts.core.clock import Alarm, All, Clock, Event
+from ptts.core.decoding import Decoding
 from ptts.core.errors import UsageError
 from ptts.core.plugins import Choice, Grader, Helper, Verifier, checked_scores
 from ptts.core.problem import Question
 from ptts.core.sampling import derive_seed
 from ptts.core.shared import Shared
-from ptts.core.source import Opening, Place, Tape
+from ptts.core.source import Opening, Place, Splice, Tape
+from ptts.core.standin import stand_ins
 from ptts.core.tally import Tally
 from ptts.core.trace import Milestone, Trace
 from ptts.core.watch import Condition
@@ -22,8 +26,8 @@ T = TypeVar("T")
 Item = TypeVar("Item", bound=Hashable)
 
 PAPER_SCALE = 32_768
-# Places of their own, so that side requests change the seed of no trace.
-_PROBE, _GRADER = -1, -2
+# A place of its own, so that what a grader samples changes the seed of no trace.
+_GRADER = -2
 
 
 class Context:
@@ -33,18 +37,29 @@ class Context:
     token that meets the condition, and can then be resumed or forked.
     """
 
-    def __init__(self, shared: Shared, place: Place = (), now: int = 0) -> None:
+    def __init__(self, shared: Shared) -> None:
         self.question = shared.account.question
-        self.instruction = shared.source.instruction
-        """What asks this model for an answer in a readable form, for use in prompts of your own."""
-        self.features = shared.source.features
-        """What the engine offers, for a strategy that can do without some of it."""
-        self.max_tokens = shared.source.max_tokens
         self.length_scale = shared.account.run.length_scale or shared.source.length_scale
         self._shared = shared
-        self._place = place
-        self._clock = Clock(now)
-        self._children = 0
+        self._source = shared.source
+        self._role: str | None = None
+        self._place: Place = ()
+        self._clock = Clock()
+        self._children = count()
+
+    @property
+    def instruction(self) -> str:
+        """What asks this model for an answer in a readable form, for use in prompts of your own."""
+        return self._source.instruction
+
+    @property
+    def features(self) -> frozenset[str]:
+        """What the engine offers, for a strategy that can do without some of it."""
+        return self._source.features
+
+    @property
+    def max_tokens(self) -> int:
+        return self._source.max_tokens
 
     @property
     def now(self) -> int:
@@ -64,6 +79,18 @@ class Context:
         """Add a remark to the result, and to the run's summary."""
         self._shared.account.note(message)
 
+    def is_token(self, text: str) -> bool:
+        """Whether this model has a single token for it, as it has for tags it was trained on."""
+        return len(self._source.encode(text)) == 1
+
+    def role(self, name: str, index: int = 0) -> "Context":
+        """This context, with its traces started on the model that plays a role. Where several
+        do, they take turns by `index`. Where none does, the main model stands in."""
+        view = copy(self)
+        view._source = self._shared.player(name, index)
+        view._role = None if view._source is self._shared.source else name
+        return view
+
     def start(
         self,
         n: int = 1,
@@ -73,6 +100,7 @@ class Context:
         limit: int | None = None,
         halt: Condition | None = None,
         think: bool = True,
+        decoding: Decoding | None = None,
         **sampling: Any,
     ) -> list[Trace]:
         """Start n traces on the problem, or on a prompt of your own, with replies that begin
@@ -80,25 +108,37 @@ class Context:
         as `temperature`, replace the run's."""
         places = [self._new_place() for _ in range(n)]
         question = Question(prompt) if isinstance(prompt, str) else prompt
-        tapes = self._shared.source.open(places, Opening(question, prefix, sampling, think))
-        return [self._begin(*pair, limit, halt) for pair in zip(tapes, places, strict=True)]
+        opening = Opening(question, prefix, sampling, think, decoding=decoding)
+        pairs = zip(self._source.open(places, opening), places, strict=True)
+        return [self._begin(tape, place, self._role, limit, halt) for tape, place in pairs]
 
     def fork(
         self,
         trace: Trace,
         n: int = 1,
         *,
-        suffix: str | Sequence[int] = "",
+        at: int | None = None,
+        suffix: str | Sequence[str | int | Trace] = "",
         limit: int | None = None,
         halt: Condition | None = None,
+        **sampling: Any,
     ) -> list[Trace]:
-        """Start n traces that go on from where this one is, after `suffix` (text or token ids)."""
+        """Start n traces that go on from where this one is, or was `at` a length, after `suffix`.
+
+        That is text, or a list of texts, token ids and earlier forks from the same point, each of
+        which adds the tokens that it has decoded since.
+        """
+        parts = [suffix] if isinstance(suffix, str) else suffix
+        pieces = [Splice(p._tape, p.length) if isinstance(p, Trace) else p for p in parts]
+        length = trace.length if at is None else min(at, trace.length)
+        for parent in (trace, *(part for part in parts if isinstance(part, Trace))):
+            parent._continued = True
         children = []
         for _ in range(n):
             place = (*trace.place, trace._forks)
             trace._forks += 1
-            tape = trace._tape.fork(place, trace.length, suffix)
-            children.append(self._begin(tape, place, limit, halt))
+            tape = trace._tape.fork(place, length, pieces, sampling)
+            children.append(self._begin(tape, place, trace._role, limit, halt))
         return children
 
     def resume(
@@ -117,7 +157,7 @@ class Context:
         """Stop traces or branches for good. What a trace has said so far stays readable."""
         for item in traces:
             if isinstance(item, Branch):
-                item._cancel(self.now)
+                self._shared.cancel_branch(item, self.now)
             else:
                 self._shared.cancel([item])
 
@@ -164,21 +204,21 @@ class Context:
         `at` asks as of an earlier length. A trace that had finished by then gives its own answer,
         and a repeated probe is free.
         """
-        askers = [self._probe_of(trace, at) for trace in traces]
+        askers = [self._shared.probe(trace, at, self._clock) for trace in traces]
         await self._clock.earliest([All([Milestone(asker) for asker in askers])])
         return [asker.answer for asker in askers]
 
     async def next_token(self, prompts: Sequence[str], prefix: str = "") -> list[dict[str, float]]:
         """For each prompt, the log-probabilities of the likeliest texts to follow `prefix` in the
         reply. It lets the generator be a judge, and is billed as verifier tokens."""
-        asked = []
-        sampling = {"temperature": 0, "max_tokens": len(prefix.encode()) + 2}
-        for prompt in prompts:
-            opening = Opening(Question(prompt), prefix, sampling, think=False, verdict=True)
-            [tape] = self._shared.source.open([place := self._new_place()], opening)
-            asked.append(Trace(tape, place, self._clock))
-            asked[-1]._play(self._clock, 1, None)
-        return [trace.tokens(-1)[0].alternatives for trace in await self.wait(asked)]
+        openings = [Opening(Question(p), prefix, {}, think=False, verdict=True) for p in prompts]
+        return [trace.tokens(-1)[0].alternatives for trace in await self._verdicts(openings)]
+
+    async def likelihood(self, text: str, *, after: str = "") -> list[float]:
+        """The log-probability of each token of `text`, were this model's reply to the problem to
+        begin with `after`. It is billed as verifier tokens."""
+        [trace] = await self._verdicts([Opening(None, after, {}, verdict=True, scored=text)])
+        return trace.logprobs[trace.length - 1 - len(self._source.encode(text)) : -1]
 
     async def same(self, first: str | None, second: str | None) -> bool:
         """Whether two answers are equivalent. None is equivalent to nothing."""
@@ -197,14 +237,14 @@ class Context:
         if not shared.grader_prepared:
             async with shared.grader_lock:
                 if not shared.grader_prepared:
-                    aside = Context(shared, (_GRADER,))
-                    aside._clock = self._clock
+                    aside = Context(shared)
+                    aside._place, aside._clock = (_GRADER,), self._clock
                     await shared.account.grader.prepare(aside)
                     shared.grader_prepared = True
         return shared.account.grader
 
-    def tally(self) -> Tally:
-        return Tally(self.same, self.admits)
+    def tally(self, *, order: Sequence[Trace] = ()) -> Tally:
+        return Tally(self.same, self.admits, order)
 
     async def score(self, traces: Iterable[Trace]) -> list[float]:
         """What the run's verifier makes of each trace so far. A repeated call is free."""
@@ -227,7 +267,15 @@ class Context:
     async def choose(self, traces: Iterable[Trace], stop_reason: str = "finished") -> Choice:
         """Wait for the traces, and let the run's aggregator pick among them."""
         candidates = sorted(await self.wait(traces), key=lambda trace: trace.place)
-        choice = await self._shared.account.run.aggregator.choose(self, candidates)
+        return await self.pick(candidates, stop_reason)
+
+    async def pick(
+        self, candidates: Sequence[Trace] | Sequence[Choice], stop_reason: str = "finished"
+    ) -> Choice:
+        """Let the aggregator pick among finished traces or choices. A tie goes to the earlier."""
+        traces = [each for each in candidates if isinstance(each, Trace)]
+        traces += stand_ins([c for c in candidates if isinstance(c, Choice)], self._shared.traces)
+        choice = await self._shared.account.run.aggregator.choose(self, traces)
         return replace(choice, stop_reason=stop_reason)
 
     async def compute(self, helper: Helper[Item, T], items: Sequence[Item]) -> list[T]:
@@ -243,7 +291,9 @@ class Context:
     def branch(self, work: Callable[..., Awaitable[T]], *args: Any) -> Branch[T]:
         """Run `work(ctx, *args)`, such as another strategy's `solve`, on a clock of its own and on
         this problem's bill. The traces it leaves running are cancelled."""
-        child = Context(self._shared, self._new_place(), self.now)
+        child = Context(self._shared)
+        child._source, child._role = self._source, self._role
+        child._place, child._clock = self._new_place(), Clock(self.now, self._clock)
 
         async def run() -> T:
             try:
@@ -274,30 +324,26 @@ class Context:
         return verifier
 
     def _new_place(self) -> Place:
-        self._children += 1
-        return (*self._place, self._children - 1)
+        return (*self._place, next(self._children))
 
-    def _begin(self, tape: Tape, place: Place, limit: int | None, halt: Condition | None) -> Trace:
+    def _begin(
+        self, tape: Tape, place: Place, role: str | None, limit: int | None, halt: Condition | None
+    ) -> Trace:
         trace = Trace(tape, place, self._clock)
+        trace._role = role
         trace._play(self._clock, limit, halt)
         if place[0] != _GRADER:  # what a grader samples is billed, but is no attempt at an answer
             self._shared.traces.append(trace)
             self._shared.account.usage.traces_started += 1
         return trace
 
-    def _probe_of(self, trace: Trace, at: int | None) -> Trace:
-        length = trace.length
-        if at is not None and at < length:
-            length = at
-        elif trace.finished:
-            return trace
-        probe = self._shared.probes.get((trace, length))
-        if probe is None or (probe._clock is not self._clock and not probe.finished):
-            place = (*trace.place, _PROBE, length)
-            probe = Trace(trace._tape.probe(place, length), place, self._clock)
-            probe._play(self._clock, None, None)
-            self._shared.probes[trace, length] = probe
-        return probe
+    async def _verdicts(self, openings: Sequence[Opening]) -> list[Trace]:
+        asked = []
+        for opening in openings:
+            [tape] = self._source.open([place := self._new_place()], opening)
+            asked.append(Trace(tape, place, self._clock))
+            asked[-1]._play(self._clock, 1, None)
+        return await self.wait(asked)
 
     def _milestone(self, trace: Trace, until: int | Condition | None) -> Milestone:
         if trace._clock is not self._clock and trace.status == "running":

@@ -9,7 +9,7 @@ from threading import Thread
 from typing import Literal, TypeVar
 
 from ptts.core.engine import Engine, Output, Request
-from ptts.core.errors import ModelError, describe
+from ptts.core.errors import EngineLostError, ModelError, describe
 from ptts.core.tokens import Tokens
 from ptts.core.watch import Watch, first_hit
 
@@ -38,6 +38,7 @@ class Driver:
     """Every request that is submitted gets exactly one output with a finish or an error."""
 
     def __init__(self, load: Callable[[], Engine], deliver: Callable[[list[Output]], None]) -> None:
+        self.lost = False
         self._deliver = deliver
         self._commands: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._live: dict[int, Stops | None] = {}
@@ -89,6 +90,9 @@ class Driver:
     def _guarded(self, action: Callable[[], None]) -> None:
         try:
             action()
+        except EngineLostError as error:
+            self.lost = True
+            self._fail_all(error)
         except BaseException as error:
             failure = ModelError(f"the {self.engine.name} engine failed: {describe(error)}")
             failure.__cause__ = error
@@ -107,11 +111,15 @@ class Driver:
                 self._live[request.id] = stops
 
     def _abort(self, ids: Sequence[int]) -> None:
-        if live := [id_ for id_ in ids if id_ in self._live]:
-            self.engine.abort(live)
+        live = [id_ for id_ in ids if id_ in self._live]
+        late = self._late(live)
         for id_ in live:
             del self._live[id_]
-            self._outbox.append(Output(id_, finish="abort"))
+            self._outbox.append(_with_surplus(Output(id_, finish="abort"), late))
+
+    def _late(self, ids: Sequence[int]) -> dict[int, Output]:
+        """Abort, and say what the requests had decoded that no step had reported."""
+        return {output.id: output for output in self.engine.abort(ids) or ()} if ids else {}
 
     def _step(self) -> None:
         stopped = []
@@ -124,11 +132,12 @@ class Driver:
                 except Exception as error:
                     output.error = error
                 if running and (output.finish or output.error):
-                    stopped.append(output.id)
+                    stopped.append(output)
             if output.finish or output.error:
                 del self._live[output.id]
-        if stopped:
-            self.engine.abort(stopped)
+        late = self._late([output.id for output in stopped])
+        for output in stopped:
+            _with_surplus(output, late)
 
     def _fail_all(self, failure: ModelError) -> None:
         lost, self._live = list(self._live), {}
@@ -140,3 +149,11 @@ class Driver:
     def _close_engine(self) -> None:
         self._abort(list(self._live))
         self.engine.close()
+
+
+def _with_surplus(output: Output, late: dict[int, Output]) -> Output:
+    if more := late.get(output.id):
+        output.tokens = [*output.tokens, *more.tokens]
+        output.surplus += len(more.tokens)
+        output.prefilled += more.prefilled
+    return output

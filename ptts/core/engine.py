@@ -5,8 +5,9 @@ Strategies never meet this interface. It is for those who add an engine.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol, runtime_checkable
 
+from ptts.core.decoding import Decoding
 from ptts.core.plugins import Grader
 from ptts.core.problem import Question
 from ptts.core.sampling import Sampling
@@ -26,6 +27,11 @@ class Request:
     """None for no statistics, 0 for the sampled token's, k for the k likeliest as well."""
     origin: tuple[int, ...] = ()
     """The problem's position in the input, then the trace's place in its tree."""
+    scored: int = 0
+    """How many of the prompt's last tokens need their log-probabilities. Feature: "scoring"."""
+    decoding: Decoding | None = None
+    reply_from: int = 0
+    """Where in `prompt` the reply begins."""
 
 
 @dataclass(slots=True)
@@ -42,6 +48,28 @@ class Output:
     surplus: int = 0
     """Trailing tokens that came after a stop condition: billed, and then dropped."""
     error: BaseException | None = None
+    scores: Sequence[float] = ()
+    """For `Request.scored`, in the first output."""
+    states: Sequence[Sequence[float]] = ()
+    """Under latent decoding, the hidden states that the first of `tokens` stand for."""
+
+    def absorb(self, later: "Output") -> None:
+        """For an engine that decodes ahead: a step reports each request once."""
+        self.tokens, self.states = [*self.tokens, *later.tokens], [*self.states, *later.states]
+        self.prefilled += later.prefilled
+        self.finish, self.error, self.scores = (
+            later.finish,
+            later.error,
+            self.scores or later.scores,
+        )
+        if (mine := self.statistics) and (more := later.statistics):
+            self.statistics = Statistics(
+                [*mine.logprobs, *more.logprobs],
+                [*mine.top_ids, *more.top_ids],
+                [*mine.top_logprobs, *more.top_logprobs],
+            )
+        else:
+            self.statistics = mine or later.statistics
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +80,8 @@ class Capacity:
     max_requests: int
     """How many requests decode at once."""
     max_logprobs: int = 20
+    logprobs: Literal["raw", "processed"] = "raw"
+    """Whether they are taken before temperature and truncation, or after."""
 
 
 class Format(Protocol):
@@ -95,7 +125,8 @@ class Engine(Protocol):
     def add(self, request: Request) -> None:
         """Queue a request. An exception fails that request alone."""
 
-    def abort(self, ids: Sequence[int]) -> None: ...
+    def abort(self, ids: Sequence[int]) -> Sequence[Output] | None:
+        """An engine that decodes ahead of `step` returns what these had gained, for the bill."""
 
     def step(self) -> list[Output]:
         """Decode once. It is called only while some request is unfinished."""
@@ -104,3 +135,16 @@ class Engine(Protocol):
         """How often a request has lost its cache for lack of room; None if that is not known."""
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class Trainable(Protocol):
+    """An engine whose weights can change. It has no request while one of these is called."""
+
+    def load_weights(self, weights: Any) -> None:
+        """From a state dict or a folder, or None if they were changed in place. It wakes the
+        engine, and forgets whatever was cached. A `UsageError` means that nothing has changed."""
+
+    def sleep(self, discard_weights: bool) -> None: ...
+
+    def wake(self) -> None: ...

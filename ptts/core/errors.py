@@ -20,6 +20,10 @@ class ModelError(PttsError):
     """A model or its engine could not be loaded, or failed while it ran."""
 
 
+class EngineLostError(ModelError):
+    """An engine has gone for good. Its problems are run again if there is another."""
+
+
 class UndecidedError(PttsError):
     """A grader gave up on a comparison, which is not the same as a verdict of "different"."""
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ptts.core.account import Account
-from ptts.core.engine import Engine
+from ptts.core.engine import Engine, Trainable
 from ptts.core.errors import PromptTooLongError, UsageError
 from ptts.core.live_tape import LiveTape, Prompt
 from ptts.core.recording import Recording
@@ -27,6 +27,10 @@ class LiveModel:
         self.scheduler = Scheduler(load, loop)
         self.engine = self.scheduler.driver.engine
         self.name, self.features = self.engine.name, self.engine.features
+        self.logprobs: str = self.engine.capacity.logprobs
+        recommended = self.engine.format.sampling
+        roomy = int(self.engine.capacity.context_length * _REPLY_SHARE)
+        self.sampling = replace(recommended, max_tokens=min(recommended.max_tokens, roomy))
         self.mean_length: float | None = None
         """How long traces have been of late, and so how much cache to keep for the next."""
 
@@ -34,18 +38,27 @@ class LiveModel:
     def generated_tokens(self) -> int:
         return self.scheduler.generated_tokens
 
-    def default_sampling(self) -> Sampling:
-        recommended = self.engine.format.sampling
-        roomy = int(self.engine.capacity.context_length * _REPLY_SHARE)
-        return replace(recommended, max_tokens=min(recommended.max_tokens, roomy))
+    @property
+    def lost(self) -> bool:
+        return self.scheduler.driver.lost
 
     async def open(self, account: Account, recording: Recording | None) -> "LiveSource":
+        await self.scheduler.room()
+        return self.join(account)
+
+    def join(self, account: Account) -> "LiveSource":
+        """Take a problem at once, as when another model has admitted it."""
         if (wanted := account.run.needs.logprobs or 0) > self.engine.capacity.max_logprobs:
             raise UsageError(
                 f"{wanted} log-probabilities a token are needed, and the engine gives "
                 f"{self.engine.capacity.max_logprobs}: raise the engine argument max_logprobs"
             )
-        return LiveSource(self, await self.scheduler.enter(), account)
+        return LiveSource(self, self.scheduler.enter(), account)
+
+    async def change(self, action: Callable[[Trainable], None]) -> None:
+        if not isinstance(engine := self.engine, Trainable):
+            raise UsageError(f"the {self.name} engine has no weights that ptts could change")
+        await asyncio.wrap_future(self.scheduler.driver.call(lambda: action(engine)))
 
     def observe(self, length: int) -> None:
         mean = length if self.mean_length is None else self.mean_length
@@ -65,8 +78,11 @@ class LiveSource:
         self.account = account
         self.features = model.features
         self.format = model.engine.format
-        self.max_tokens = account.run.sampling.max_tokens
-        self.length_scale = min(self.max_tokens, model.engine.capacity.context_length)
+        self.encode = self.format.encode
+        self._sampling = model.sampling.updated(**account.run.sampling)
+        self.max_tokens = self._sampling.max_tokens
+        self._capacity = model.engine.capacity
+        self.length_scale = min(self.max_tokens, self._capacity.context_length)
         self.instruction = self.format.instruction(account.grader)
         self._in_flight: set[LiveTape] = set()
         self._idle = asyncio.Event()
@@ -74,17 +90,23 @@ class LiveSource:
     def open(self, places: Sequence[Place], opening: Opening) -> Sequence[Tape]:
         question = opening.question
         if question is None:
-            text = "\n\n".join(filter(None, [self.account.question.text, self.instruction]))
-            question = replace(self.account.question, text=text)
+            question = self.account.question
+            if self.instruction and not question.verbatim:
+                question = replace(question, text=f"{question.text}\n\n{self.instruction}")
         prompt = Prompt(*self.format.prompt(question, think=opening.think))
-        sampling = self._fit(prompt, self.account.run.sampling.updated(**opening.sampling))
-        k = self.account.run.needs.logprobs
+        # Where the template has opened the thinking, a prefix from another trace repeats that.
+        given = [opening.prefix.removeprefix(prompt.opened), opening.scored]
+        sampling, k = self._sampling.updated(**opening.sampling), self.account.run.needs.logprobs
+        needed = 1 + sum(len(self.encode(text)) for text in given if text)
         if opening.verdict:
-            k = min(_VERDICT_LOGPROBS, self.model.engine.capacity.max_logprobs)
+            sampling = Sampling(temperature=0, max_tokens=needed)
+            k = 0 if opening.scored else min(_VERDICT_LOGPROBS, self._capacity.max_logprobs)
+        sampling = self._fit(prompt, needed, sampling)
         root = LiveTape(self, (), prompt, sampling, Tokens(self.format.decode, k), parent=prompt)
-        tapes = [root.fork(place, 0, opening.prefix) for place in places]
+        tapes = [root.fork(place, 0, given, {}) for place in places]
         for tape in tapes:
-            tape.is_verdict = opening.verdict
+            tape.is_verdict, tape.decoding = opening.verdict, opening.decoding
+            tape.scored = len(self.encode(opening.scored)) if opening.scored else 0
         return tapes
 
     async def close(self) -> None:
@@ -112,12 +134,12 @@ class LiveSource:
         if not self._in_flight:
             self._idle.set()
 
-    def _fit(self, prompt: Prompt, sampling: Sampling) -> Sampling:
-        context = self.model.engine.capacity.context_length
+    def _fit(self, prompt: Prompt, needed: int, sampling: Sampling) -> Sampling:
+        context = self._capacity.context_length
         room = context - len(prompt.ids)
-        if room < 1:
+        if room < needed:
             raise PromptTooLongError(
-                f"the prompt has {len(prompt.ids):,} tokens, which leaves no room "
+                f"the prompt has {len(prompt.ids) + needed - 1:,} tokens, which leaves no room "
                 f"in the model's context of {context:,}"
             )
         if room < sampling.max_tokens:

@@ -1,15 +1,17 @@
 """One trace on a live engine: each stretch of decoding is a request, resubmitted as token ids."""
 
-from collections.abc import Sequence
+from array import array
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from ptts.core.clock import Clock
+from ptts.core.decoding import Decoding
 from ptts.core.driver import Stops
 from ptts.core.engine import Cue, Output, Request
 from ptts.core.sampling import Sampling, derive_seed
 from ptts.core.scheduler import Holder
-from ptts.core.source import Place
+from ptts.core.source import Piece, Place, Splice, Tape
 from ptts.core.tokens import DECODE_CONTEXT, Tokens
 from ptts.core.watch import Condition, Strings, Watch, new_watch
 
@@ -52,6 +54,8 @@ class LiveTape:
         self.parent = parent
         self.reward: float | None = None
         self.is_verdict = False
+        self.scored = 0
+        self.decoding: Decoding | None = None
         self._source = source
         self._usage = source.account.usage
         self._place = place
@@ -65,6 +69,8 @@ class LiveTape:
 
     def play(self, clock: Clock, limit: int | None, halt: Condition | None) -> None:
         ceiling = self._sampling.max_tokens
+        if self.finish == "end":  # it was given its end token
+            return
         if self.length >= ceiling:
             self.finish = "cutoff"
             return
@@ -82,10 +88,12 @@ class LiveTape:
         self._plays += 1
         self.finish = None
         clock.running.add(self)
-        self._source.submit(self, urgent=self._is_aside)
+        # A group that decodes together must be admitted whole.
+        self._source.submit(self, urgent=self._is_aside or self.decoding is not None)
 
     def cut(self, length: int) -> None:
         if self._cut:
+            self.length = min(self.length, length)
             return
         if self.finish is None:
             self._clock.running.discard(self)
@@ -93,17 +101,26 @@ class LiveTape:
         self._cut, self.length, self.finish = True, length, "halt"
         self._source.withdraw(self)
 
-    def fork(self, place: Place, length: int, suffix: str | Sequence[int]) -> "LiveTape":
-        ended = self.finish == "end" and length == self.length
-        if ended and not self.tokens.decode(self.tokens.ids[-1:]):
-            length -= 1  # the end-of-sequence token
+    def fork(
+        self, place: Place, length: int, suffix: Sequence[Piece], sampling: Mapping[str, Any]
+    ) -> "LiveTape":
+        length = _without_end(self, length)
         tokens = self.tokens.head(length)
-        child = LiveTape(self._source, place, self._prompt, self._sampling, tokens, parent=self)
-        child.inserted = list(self.inserted)
-        if suffix:
-            tokens.insert(self._source.format.encode(suffix) if isinstance(suffix, str) else suffix)
-            child.length = len(tokens.ids)
-            child.inserted.append(range(length, child.length))
+        values = self._sampling.updated(**sampling)
+        child = LiveTape(self._source, place, self._prompt, values, tokens, parent=self)
+        child.inserted = _shifted(self.inserted, 0, length, 0)
+        for piece in suffix:
+            at = len(tokens.ids)
+            if isinstance(piece, Splice):
+                stop = _without_end(*piece)
+                tokens.splice(piece.tape.tokens, length, stop)
+                child.inserted += _shifted(piece.tape.inserted, length, stop, at - length)
+            elif piece != "":
+                tokens.insert(self._source.encode(piece) if isinstance(piece, str) else [piece])
+                child.inserted.append(range(at, len(tokens.ids)))
+        child.length = len(tokens.ids)
+        if suffix and isinstance(suffix[-1], int) and not tokens.decode(tokens.ids[-1:]):
+            child.finish = "end"
         return child
 
     def probe(self, place: Place, length: int) -> "LiveTape":
@@ -159,7 +176,11 @@ class LiveTape:
             seed=derive_seed(account.seed, self._place, self._plays),
             logprobs=self.tokens.k,
             origin=(account.position, *self._place),
+            scored=self.scored,
+            decoding=self.decoding,
+            reply_from=len(self.prompt_ids),
         )
+        self.decoding = None
         if not self._watches:
             return request, None
         lead_in = Tokens(self.tokens.decode, self.tokens.k)
@@ -179,6 +200,10 @@ class LiveTape:
         if output.error:
             self._clock.fail(output.error)
             return
+        if output.scores:
+            self.tokens.logprobs[-self.scored :] = array("f", output.scores)
+        if output.states:
+            self.tokens.states.update(enumerate(output.states, self.length))
         self.tokens.extend(output.tokens, output.statistics)
         self.length += len(output.tokens) - output.surplus
         if output.finish:
@@ -193,7 +218,9 @@ class LiveTape:
         self._clock.running.remove(self)
         if output.surplus:
             self.tokens.truncate(self.length)
-        if output.finish != "end" and self.length < self._sampling.max_tokens:
+        # A server that counts tokens in its own way may reach the limit before we do.
+        reached = self._target if output.finish == "limit" else self.length
+        if output.finish != "end" and reached < self._sampling.max_tokens:
             self.finish = "halt"
             if not self._is_aside:
                 self._source.tenant.halted.add(self)
@@ -201,3 +228,15 @@ class LiveTape:
         self.finish = "end" if output.finish == "end" else "cutoff"
         if not self._is_aside:
             self._source.model.observe(self.length)
+
+
+def _without_end(tape: Tape, length: int) -> int:
+    """The length less any end-of-sequence token, after which nothing could follow."""
+    ended = tape.finish == "end" and length == tape.length
+    return length - (ended and not tape.tokens.decode(tape.tokens.ids[-1:]))
+
+
+def _shifted(spans: Sequence[range], start: int, stop: int, by: int) -> list[range]:
+    """The parts of the spans between `start` and `stop`, moved along."""
+    parts = (range(max(span.start, start) + by, min(span.stop, stop) + by) for span in spans)
+    return [part for part in parts if part]

@@ -15,9 +15,9 @@ T = TypeVar("T")
 
 
 class LoopThread:
-    def __init__(self) -> None:
+    def __init__(self, name: str = "ptts-runtime") -> None:
         self.loop = asyncio.new_event_loop()
-        self._thread = Thread(target=self.loop.run_forever, name="ptts-runtime", daemon=True)
+        self._thread = Thread(target=self.loop.run_forever, name=name, daemon=True)
         self._thread.start()
         self._tasks: dict[Future[Any], asyncio.Task[Any]] = {}
 

@@ -18,7 +18,13 @@ _BOUNDS: dict[str, Callable[[float, float], bool]] = {
     "at most": operator.le,
     "below": operator.lt,
 }
-_TYPE_NAMES = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
+_TYPE_NAMES: dict[Any, str] = {
+    int: "a whole number",
+    float: "a number",
+    bool: "true or false",
+    str: "text",
+    tuple[float, ...]: "a list of numbers",
+}
 
 
 def option(
@@ -93,7 +99,8 @@ def _from_text(text: str, hint: Any) -> Any:
     value = parse_value(text)
     if any(get_origin(kind) is tuple for kind in kinds) and value is not None:
         items = value if isinstance(value, list) else [part.strip() for part in text.split(",")]
-        return tuple(items)
+        numbers = tuple[float, ...] in kinds
+        return tuple(parse_value(i) if numbers and isinstance(i, str) else i for i in items)
     return value
 
 
@@ -117,7 +124,7 @@ def _fits(value: Any, kind: Any) -> bool:
     if get_origin(kind) is Literal:
         return value in get_args(kind)
     if get_origin(kind) is tuple:
-        return isinstance(value, tuple | list)
+        return isinstance(value, tuple | list) and all(_fits(v, get_args(kind)[0]) for v in value)
     return True
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import reprlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence, Sized
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import isfinite
 from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
@@ -37,12 +37,14 @@ class Needs:
     """What a plug-in asks of a run. It is checked and loaded before any work starts."""
 
     features: tuple[str, ...] = ()
-    """Of the engine: "text", "probes", or "forks", which covers prompts and prefixes of its own."""
+    """Of the engine: "text", "probes", "prompts" of its own, "forks" and prefixes, "scoring"."""
     logprobs: int | None = None
     """0 for those of the sampled tokens, k for those of the k likeliest as well."""
     helpers: tuple[Helper[Any, Any], ...] = ()
     scores: bool = False
     """Whether it calls `ctx.score` or `ctx.weigh`, so that the run must have a verifier."""
+    roles: tuple[str, ...] = ()
+    """The names that it passes to `ctx.role`."""
 
     def __or__(self, other: Needs) -> Needs:
         widths = [k for k in (self.logprobs, other.logprobs) if k is not None]
@@ -51,6 +53,7 @@ class Needs:
             max(widths, default=None),
             (*self.helpers, *other.helpers),
             self.scores or other.scores,
+            (*self.roles, *other.roles),
         )
 
 
@@ -66,11 +69,14 @@ class Choice:
     text: str
     confidence: float = 0.0
     stop_reason: str = "finished"
+    trace: Trace | None = field(default=None, kw_only=True, compare=False, repr=False)
+    """The one whose text it shows."""
 
     @classmethod
     def of(cls, trace: Trace, confidence: float = 1.0, stop_reason: str = "finished") -> Choice:
         answer = trace.answer
-        return cls(answer, trace.text, 0.0 if answer is None else confidence, stop_reason)
+        confidence = 0.0 if answer is None else confidence
+        return cls(answer, trace.text, confidence, stop_reason, trace=trace)
 
 
 class Strategy(Configurable, ABC):
@@ -90,7 +96,7 @@ class Strategy(Configurable, ABC):
 
 class Aggregator(Protocol):
     async def choose(self, ctx: Context, traces: Sequence[Trace]) -> Choice:
-        """Pick the winner among finished traces, which come in sample order."""
+        """Pick the winner among finished traces, with a tie going to the earlier."""
 
 
 class Verifier(Configurable, ABC):
@@ -108,13 +114,13 @@ class Verifier(Configurable, ABC):
         return score
 
 
-def checked_scores(scores: Sequence[Any], traces: int) -> list[float]:
+def checked_scores(scores: Sequence[Any], traces: int, giver: str = "the verifier") -> list[float]:
     """A verifier's fault must fail its problem, and never pass for a low score."""
     if not isinstance(scores, Sized) or len(scores) != traces:
-        raise UsageError(f"the verifier must give one score for each of {traces} traces")
+        raise UsageError(f"{giver} must give one score for each of {traces} traces")
     for score in scores:
         if not isinstance(score, Real) or not isfinite(score):
-            raise UsageError(f"the verifier gave {reprlib.repr(score)}, not a finite number")
+            raise UsageError(f"{giver} gave {reprlib.repr(score)}, not a finite number")
     return [float(score) for score in scores]
 
 

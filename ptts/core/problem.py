@@ -40,6 +40,10 @@ class Question:
     code: CodeTask | None = None
     open_ended: bool = False
     """The whole reply is the answer, as with an essay."""
+    briefing: str = ""
+    """Added to the system message."""
+    verbatim: bool = False
+    """`text` is the whole prompt: no template is put around it."""
 
 
 @dataclass(frozen=True)

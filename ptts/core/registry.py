@@ -32,17 +32,17 @@ class Registry(Generic[T]):
         self.kind = kind
         self._group = group
         self._method = method
-        self._builtin = builtin
+        self.builtin = builtin
         self._from_function = from_function
 
     def paths(self) -> dict[str, str]:
         """Import paths by name. An entry point cannot take a built-in's name."""
         found = {e.name: e.value for e in entry_points(group=self._group)}
-        return {**self._builtin, **{k: v for k, v in found.items() if k not in self._builtin}}
+        return {**self.builtin, **{k: v for k, v in found.items() if k not in self.builtin}}
 
     def load(self, name: str) -> Any:
         """The class, instance or function behind a name or an import path."""
-        path = self._builtin.get(name) or self.paths().get(name, name)
+        path = self.builtin.get(name) or self.paths().get(name, name)
         module, colon, attribute = path.partition(":")
         if not colon:
             raise unknown(self.kind, name, self.paths())
@@ -64,7 +64,7 @@ class Registry(Generic[T]):
         label = spec if isinstance(spec, str) else getattr(spec, "__name__", type(spec).__name__)
         if isinstance(spec, str):
             name, colon, value = spec.partition(":")
-            if colon and name in self._builtin and (known := options_of(self.load(name))):
+            if colon and name in self.builtin and (known := options_of(self.load(name))):
                 label, spec, options = name, name, {next(iter(known)): value, **options}
             spec = self.load(spec)
         if not self.accepts(spec):

@@ -22,6 +22,10 @@ class Usage:
     traces_cancelled: int = 0
     seconds: float = 0.0
 
+    def add(self, other: "Usage") -> None:
+        for name in self.__slots__:
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Result:

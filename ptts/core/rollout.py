@@ -1,26 +1,27 @@
 """Samples for a trainer: exact ids, with their log-probabilities and rewards."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
 
-from ptts.core.context import Context
-from ptts.core.options import option
-from ptts.core.plugins import Choice, Needs, Strategy
 from ptts.core.result import Usage
-from ptts.core.runtime import Outcome
 
 
 @dataclass(frozen=True, kw_only=True)
 class Rollout:
     prompt_ids: list[int]
     completion_ids: list[int]
+    """As they were sampled, with the end-of-sequence token if there was one."""
     logprobs: list[float]
-    """Of each completion token, before temperature and truncation."""
+    """Of each completion token, of the kind that its group states; 0 where it was inserted."""
     mask: list[int]
-    """0 on tokens that the policy did not sample."""
-    reward: float | None
-    """1 if right and 0 if not; None without a reference."""
+    """0 on tokens that the policy did not sample, and on all of a pruned rollout."""
     text: str
-    truncated: bool
+    ending: Literal["end", "length", "pruned"]
+    reward: float | None = None
+    """None if it was pruned, or if there is neither a reference nor a reward function."""
+    advantage: float = 0.0
+    """Its reward less the group's mean, in standard deviations of the group."""
+    weights_version: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,39 +30,18 @@ class Group:
 
     id: str
     rollouts: list[Rollout]
+    logprobs_kind: str
+    """"raw": before temperature and truncation. "processed": after them."""
+    max_tokens: int
     usage: Usage
-    error: str | None
-    notes: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class SampleGroup(Strategy):
-    n: int = option(8, "rollouts for a problem", at_least=1)
+    """Of all attempts, stragglers and groups that were replaced included."""
+    attempts: int = 1
+    stragglers: list[Rollout] = field(default_factory=list)
+    """The extra traces that were cut once enough had finished."""
+    error: str | None = None
+    notes: tuple[str, ...] = ()
 
     @property
-    def needs(self) -> Needs:
-        return Needs(features=("forks",), logprobs=0)
-
-    async def solve(self, ctx: Context) -> Choice:
-        await ctx.wait(ctx.start(self.n))
-        return Choice(None, "")
-
-
-def group_of(outcome: Outcome) -> Group:
-    result = outcome.result
-    traces = [] if result.error else outcome.traces
-    rollouts = [
-        Rollout(
-            prompt_ids=trace.prompt_ids,
-            completion_ids=trace.ids,
-            logprobs=trace.logprobs,
-            mask=trace.mask,
-            reward=float(bool(outcome.verdicts[index])) if outcome.verdicts else None,
-            text=trace.text,
-            truncated=trace.truncated,
-        )
-        for index, trace in enumerate(traces)
-    ]
-    return Group(
-        id=result.id, rollouts=rollouts, usage=result.usage, error=result.error, notes=result.notes
-    )
+    def useful(self) -> bool:
+        """Whether its rewards differ, so that it gives a gradient."""
+        return len({rollout.reward for rollout in self.rollouts} - {None}) > 1

@@ -2,23 +2,24 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator, Iterable, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Protocol
 
 from ptts.core.account import Account, Run
 from ptts.core.context import Context
-from ptts.core.errors import UsageError, describe
+from ptts.core.errors import EngineLostError, UsageError, describe
 from ptts.core.helpers import Helpers
 from ptts.core.plugins import Choice, Graders
 from ptts.core.problem import Problem
 from ptts.core.recording import Recording
 from ptts.core.result import Result
-from ptts.core.sampling import Sampling, derive_seed
-from ptts.core.shared import Shared
+from ptts.core.sampling import derive_seed
+from ptts.core.shared import Roles, Shared
 from ptts.core.source import Source
 from ptts.core.trace import Trace
+from ptts.core.weights import Changeable, Weights
 
 log = logging.getLogger("ptts")
 
@@ -26,23 +27,20 @@ log = logging.getLogger("ptts")
 _BACKLOG = 64
 
 
-class Model(Protocol):
+class Model(Changeable, Protocol):
     """A live engine or a replay."""
 
     name: str
     features: frozenset[str]
+    logprobs: str
 
     @property
     def generated_tokens(self) -> int: ...
-
-    def default_sampling(self) -> Sampling: ...
 
     async def open(self, account: Account, recording: Recording | None) -> Source:
         """Wait until there is room for one more problem. Raising refuses the whole run."""
 
     def preemptions(self) -> int | None: ...
-
-    def close(self) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -61,27 +59,45 @@ class Outcome:
     """All that the strategy started, as it last saw them."""
     verdicts: Sequence[bool | None]
     """If the run grades traces: for each, whether it is right, or None if it never finished."""
+    max_tokens: int
+    choice: Choice | None
+    failure: BaseException | None
+
+
+Again = Callable[[Outcome], Awaitable[bool]]
+"""Whether a problem should get another attempt, with new samples."""
 
 
 class Runtime:
-    def __init__(self, model: Model, graders: Graders) -> None:
+    def __init__(self, model: Model, graders: Graders, roles: Roles) -> None:
         self.helpers = Helpers()
+        self.weights = Weights(model)
         self._model = model
         self._graders = graders
+        self._roles = roles
 
     async def run(
-        self, run: Run, jobs: Iterable[Job], *, one_at_a_time: bool = False
+        self,
+        run: Run,
+        jobs: Iterable[Job],
+        *,
+        one_at_a_time: bool = False,
+        again: Again | None = None,
     ) -> AsyncGenerator[Outcome]:
-        """Yield each job's outcome as it ends. Jobs are read only as there is room for them.
+        """Yield each job's last outcome as it ends. Jobs are read only as there is room for them.
         Once this is closed, none of their requests is left."""
         done: asyncio.Queue[Outcome | None] = asyncio.Queue()
         taken = asyncio.Event()
 
         async def attempt(job: Job, shared: Shared) -> None:
-            done.put_nowait(await self._solve(job, shared))
+            outcome = await self._outlast(job, shared)
+            while again and await again(outcome):
+                job = replace(job, repeat=job.repeat + 1)
+                outcome = await self._outlast(job, await self._open(run, job))
+            done.put_nowait(outcome)
 
         async def feed() -> None:
-            async with asyncio.TaskGroup() as group:
+            async with self.weights.in_use(), asyncio.TaskGroup() as group:
                 for job in jobs:
                     while done.qsize() >= _BACKLOG:
                         taken.clear()
@@ -120,26 +136,46 @@ class Runtime:
             source = await self._model.open(account, problem.recording)
         except UsageError as error:
             raise UsageError(f"problem {problem.id}: {error}") from error
-        return Shared(account, source, self.helpers)
+        return Shared(account, source, self.helpers, self._roles)
+
+    async def _outlast(self, job: Job, shared: Shared) -> Outcome:
+        """Solve, and start afresh whenever the engine is lost. What was spent stays on the bill."""
+        while True:
+            try:
+                return await self._solve(job, shared)
+            except EngineLostError:
+                lost, shared = shared.account, await self._open(shared.account.run, job)
+                shared.account.usage.add(lost.usage)
+                shared.account.note("a replica was lost, and its problems were run again")
 
     async def _solve(self, job: Job, shared: Shared) -> Outcome:
         account, problem = shared.account, job.problem
         result = Result(id=problem.id, stop_reason="error", usage=account.usage)
-        correct = False
+        correct, choice, failure = False, None, None
         verdicts: list[bool | None] = []
         try:
             choice = await _choose(shared)
-            result = replace(result, **vars(choice))
+            result = replace(
+                result,
+                answer=choice.answer,
+                text=choice.text,
+                confidence=choice.confidence,
+                stop_reason=choice.stop_reason,
+            )
             if problem.has_reference:
                 correct, verdicts = await _grade(choice, problem, shared)
+        except EngineLostError:
+            raise
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
             log.debug("problem %s failed", problem.id, exc_info=error)
-            result = replace(result, stop_reason="error", error=describe(error))
+            result, failure = replace(result, stop_reason="error", error=describe(error)), error
         verdict = correct if problem.has_reference else None
         result = replace(result, correct=verdict, notes=tuple(account.notes))
-        return Outcome(job, result, shared.traces, verdicts)
+        return Outcome(
+            job, result, shared.traces, verdicts, shared.source.max_tokens, choice, failure
+        )
 
 
 async def _choose(shared: Shared) -> Choice:
@@ -147,9 +183,9 @@ async def _choose(shared: Shared) -> Choice:
     try:
         choice = await shared.account.run.strategy.solve(ctx)
     finally:
-        usage.sequential_tokens = ctx.now
+        usage.sequential_tokens += ctx.now
         await shared.close()
-        usage.seconds = round(perf_counter() - began, 6)
+        usage.seconds = round(usage.seconds + perf_counter() - began, 6)
     if not isinstance(choice, Choice):
         raise UsageError(f"a strategy must return a Choice, not {type(choice).__name__}")
     return choice

@@ -75,7 +75,11 @@ class Scheduler:
         self._door: deque[asyncio.Future[None]] = deque()
         self._planned = False
 
-    async def enter(self) -> Tenant:
+    @property
+    def load(self) -> int:
+        return len(self._running) + sum(len(tenant.waiting) for tenant in list(self._tenants))
+
+    async def room(self) -> None:
         """Wait until there is room for one more problem."""
         turn = self._loop.create_future()
         self._door.append(turn)
@@ -85,6 +89,8 @@ class Scheduler:
         finally:
             self._door.remove(turn)
             self._plan_soon()
+
+    def enter(self) -> Tenant:
         tenant = Tenant()
         self._tenants[tenant] = None
         return tenant

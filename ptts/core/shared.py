@@ -1,16 +1,24 @@
 """What all branches of one problem have in common."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from ptts.core.account import Account
 from ptts.core.branch import Branch
+from ptts.core.clock import Clock
+from ptts.core.errors import UsageError
 from ptts.core.helpers import Helpers
 from ptts.core.plugins import Helper
 from ptts.core.source import Source
 from ptts.core.trace import Trace
+
+Roles = Mapping[str, Sequence[Callable[[Account], Source]]]
+"""For each role, a way to open each of the models that play it."""
+
+# A place of its own, so that probes change the seed of no trace.
+_PROBE = -1
 
 
 @dataclass
@@ -18,21 +26,59 @@ class Shared:
     account: Account
     source: Source
     helpers: Helpers
+    roles: Roles
     traces: list[Trace] = field(default_factory=list)
     branches: list[Branch[Any]] = field(default_factory=list)
-    probes: dict[tuple[Trace, int], Trace] = field(default_factory=dict)
     scores: dict[tuple[Trace, int], float] = field(default_factory=dict)
     grader_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     grader_prepared: bool = False
     computed: dict[Helper[Any, Any], dict[Any, Any]] = field(default_factory=dict)
+    _probes: dict[tuple[Trace, int], Trace] = field(default_factory=dict)
+    _players: dict[Callable[[Account], Source], Source] = field(default_factory=dict)
+
+    def player(self, role: str, index: int) -> Source:
+        if role not in self.account.run.needs.roles:
+            raise UsageError(f"the role {role!r} was not asked for: set `Needs(roles=...)`")
+        if not (players := self.roles.get(role)):
+            self.account.note(f"the main model played the role of {role}")
+            return self.source
+        if (player := players[index % len(players)]) not in self._players:
+            self._players[player] = player(self.account)
+        return self._players[player]
+
+    def probe(self, trace: Trace, at: int | None, clock: Clock) -> Trace:
+        """The trace whose answer is this one's as of a length."""
+        length = trace.length
+        if at is not None and at < length:
+            length = at
+        elif trace.finished:
+            return trace
+        probe = self._probes.get((trace, length))
+        if probe is None or (probe._clock is not clock and not probe.finished):
+            place = (*trace.place, _PROBE, length)
+            probe = self._probes[trace, length] = Trace(
+                trace._tape.probe(place, length), place, clock
+            )
+            probe._play(clock, None, None)
+        return probe
 
     def cancel(self, traces: Iterable[Trace]) -> None:
         for trace in traces:
             status = trace.status
             if status in ("running", "halted"):
-                # A halted trace that was forked lives on in its children.
-                self.account.usage.traces_cancelled += status == "running" or not trace._forks
+                self.account.usage.traces_cancelled += status == "running" or not trace._continued
                 trace._cancel()
+
+    def cancel_branch(self, branch: Branch[Any], now: int) -> None:
+        """Its clock may have run ahead, as under replay. What it did after `now` is undone."""
+        branch._cancel(now)
+        for trace in self.traces:
+            if branch._clock in trace._clock.lineage:
+                counted = trace._cancelled
+                self.account.usage.traces_cancelled += trace._undo_after(now) and not counted
+        for probe in self._probes.values():
+            if branch._clock in probe._clock.lineage:
+                probe._undo_after(now)
 
     async def close(self) -> None:
         tasks = [branch._task for branch in self.branches]
@@ -40,6 +86,8 @@ class Shared:
             task.cancel()
         self.cancel(self.traces)
         try:
-            await asyncio.gather(*tasks, return_exceptions=True)
+            if tasks:
+                await asyncio.gather(*tasks, return_exceptions=True)
         finally:
-            await self.source.close()
+            for source in [*self._players.values(), self.source]:
+                await source.close()

@@ -2,15 +2,26 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from ptts.core.clock import Clock
+from ptts.core.decoding import Decoding
 from ptts.core.problem import Question
 from ptts.core.tokens import Tokens
 from ptts.core.watch import Condition
 
 Place = tuple[int, ...]
 """A trace's place in its problem's tree. Places give the order of samples, and their seeds."""
+
+
+class Splice(NamedTuple):
+    """Another tape's tokens from where the new one forks up to `length`, as they were sampled."""
+
+    tape: "Tape"
+    length: int
+
+
+Piece = str | int | Splice
 
 
 class Tape(Protocol):
@@ -42,7 +53,9 @@ class Tape(Protocol):
     def cut(self, length: int) -> None:
         """Stop for good at this length, and give up the cache."""
 
-    def fork(self, place: Place, length: int, suffix: str | Sequence[int]) -> "Tape": ...
+    def fork(
+        self, place: Place, length: int, suffix: Sequence[Piece], sampling: Mapping[str, Any]
+    ) -> "Tape": ...
 
     def probe(self, place: Place, length: int) -> "Tape":
         """A tape that, once played, answers as this one would have at `length`."""
@@ -64,6 +77,9 @@ class Opening:
     think: bool = True
     verdict: bool = False
     """One token with its alternatives, for a judge: it skips the queue and is billed as such."""
+    scored: str = ""
+    """For a verdict: text after the prefix, whose log-probabilities are wanted."""
+    decoding: Decoding | None = None
 
 
 class Source(Protocol):
@@ -80,6 +96,8 @@ class Source(Protocol):
 
     @property
     def instruction(self) -> str: ...
+
+    def encode(self, text: str) -> list[int]: ...
 
     def open(self, places: Sequence[Place], opening: Opening) -> Sequence[Tape]: ...
 

@@ -1,10 +1,12 @@
 """Counting votes between equivalent answers."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from ptts.core.errors import UsageError
 from ptts.core.plugins import Choice
+from ptts.core.source import Place
 from ptts.core.trace import Trace
 
 
@@ -16,17 +18,19 @@ class Group:
     traces: list[Trace] = field(default_factory=list)
     votes: float = 0
 
-    @property
-    def first(self) -> Trace:
-        return min(self.traces, key=lambda trace: trace.place)
-
 
 class Tally:
-    """A trace with no answer casts no vote. A tie goes to the earliest sample, not the fastest."""
+    """A trace with no answer casts no vote. A tie goes to the earliest sample, not the fastest,
+    unless `order` ranks the traces otherwise."""
 
     def __init__(
-        self, same: Callable[[str, str], Awaitable[bool]], admits: Callable[[str], Awaitable[bool]]
+        self,
+        same: Callable[[str, str], Awaitable[bool]],
+        admits: Callable[[str], Awaitable[bool]],
+        order: Sequence[Trace] = (),
     ) -> None:
+        ranks = {trace: (rank,) for rank, trace in enumerate(order)}
+        self._rank: Callable[[Trace], Place] = ranks.__getitem__ if order else attrgetter("place")
         self._same = same
         self._admits = admits
         self._groups: list[Group] = []
@@ -53,7 +57,9 @@ class Tally:
     @property
     def groups(self) -> list[Group]:
         """The leader first."""
-        return sorted(self._groups, key=lambda group: (-group.votes, group.first.place))
+        return sorted(
+            self._groups, key=lambda group: (-group.votes, min(map(self._rank, group.traces)))
+        )
 
     @property
     def lead(self) -> float:
@@ -76,7 +82,7 @@ class Tally:
         leader = self.groups[0]
         shown = min(leader.traces, key=lambda trace: (not trace.finished, trace.place))
         share = leader.votes / self._weight if self._weight > 0 else 0.0
-        return Choice(leader.answer, shown.text, round(share, 6), stop_reason)
+        return Choice(leader.answer, shown.text, round(share, 6), stop_reason, trace=shown)
 
     async def _group_for(self, answer: str) -> Group | None:
         if not await self._admits(answer):

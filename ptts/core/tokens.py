@@ -31,6 +31,7 @@ class Tokens:
         "ids",
         "k",
         "logprobs",
+        "states",
         "top_from",
         "top_ids",
         "top_logprobs",
@@ -42,6 +43,8 @@ class Tokens:
         self.ids: list[int] = []
         self.logprobs = array("f")
         self.confidences = array("f")
+        self.states: dict[int, Sequence[float]] = {}
+        """The hidden states that some positions stand for."""
         self.top_from = 0
         """The likeliest tokens are kept from here on: copies in every fork would swamp a tree."""
         self.top_ids = array("i")
@@ -62,10 +65,16 @@ class Tokens:
         rows = zeros * (self.k or 0)
         self.extend(ids, None if self.k is None else Statistics(zeros, rows, rows))
 
+    def splice(self, other: "Tokens", start: int, stop: int) -> None:
+        self.ids += other.ids[start:stop]
+        self.logprobs += other.logprobs[start:stop]
+        self.confidences += other.confidences[start:stop]
+        self.top_from = len(self.ids)
+        del self.top_ids[:], self.top_logprobs[:]
+
     def head(self, length: int) -> "Tokens":
         copy = Tokens(self.decode, self.k)
-        copy.ids, copy.logprobs = self.ids[:length], self.logprobs[:length]
-        copy.confidences, copy.top_from = self.confidences[:length], length
+        copy.splice(self, 0, length)
         return copy
 
     def truncate(self, length: int) -> None:
@@ -112,6 +121,11 @@ class Token:
     def confidence(self) -> float:
         """Minus the mean log-probability of the likeliest tokens: large where the model is sure."""
         return self._tokens.require(confidences=True).confidences[self._at]
+
+    @property
+    def state(self) -> Sequence[float] | None:
+        """The hidden state that was fed back here, if this is a latent step."""
+        return self._tokens.states.get(self._at)
 
     @property
     def top_ids(self) -> Sequence[int]:

@@ -23,6 +23,10 @@ class Trace:
         """The time at which it would have had no tokens, had it never paused."""
         self._cancelled = False
         self._forks = 0
+        self._continued = False
+        """Whether another trace goes on from it, or has taken its tokens in."""
+        self._role: str | None = None
+        """None for a trace of the main model."""
         self._starts: list[tuple[int, int]] = []
         """The time and the length at which each stretch of decoding began."""
 
@@ -61,6 +65,11 @@ class Trace:
     def reply(self) -> str:
         """Its text without the thinking, and so empty while it still thinks."""
         return outside_thinking(self.text).strip()
+
+    @property
+    def latest(self) -> str:
+        """The text that it has decoded since it last started or resumed."""
+        return self.text[len(self._tape.text(self._starts[-1][1])) :]
 
     @property
     def answer(self) -> str | None:
@@ -112,6 +121,14 @@ class Trace:
     def _cancel(self) -> None:
         self._tape.cut(self.length)
         self._cancelled = True
+
+    def _undo_after(self, time: int) -> bool:
+        """Cancel it as of an earlier time, and say whether that takes any tokens back."""
+        if unseen := sum(max(end - max(start, time), 0) for start, end in self.spans):
+            self._tape.cut(self.length - unseen)
+            self._starts[1:] = [start for start in self._starts[1:] if start[0] < time]
+            self._cancelled = True
+        return bool(unseen)
 
 
 class Milestone:

@@ -15,8 +15,13 @@ log = logging.getLogger("ptts")
 GPU_MODEL = "Qwen/Qwen3-4B"
 DEMO_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
-_TOKEN_LEVEL = frozenset({"text", "forks", "probes", "logprobs"})
-FEATURES = {"vllm": _TOKEN_LEVEL, "transformers": _TOKEN_LEVEL, "replay": ReplayModel.features}
+_TOKEN_LEVEL = frozenset({"text", "prompts", "forks", "probes", "logprobs", "scoring"})
+FEATURES = {
+    "vllm": _TOKEN_LEVEL,
+    "transformers": _TOKEN_LEVEL | {"shared-attention", "hidden-states"},
+    "server": _TOKEN_LEVEL,  # the most: each server is asked what it can do
+    "replay": ReplayModel.features,
+}
 
 
 def check_engine(name: str, needs: Needs, owner: str) -> None:
@@ -29,19 +34,27 @@ def check_engine(name: str, needs: Needs, owner: str) -> None:
 def check_features(name: str, features: frozenset[str], needs: Needs, owner: str) -> None:
     wanted = {*needs.features, *(["logprobs"] if needs.logprobs is not None else [])}
     if missing := sorted(wanted - features):
-        serving = [engine for engine, offered in FEATURES.items() if wanted <= offered]
+        serving = [
+            engine for engine, offered in FEATURES.items() if wanted <= offered and engine != name
+        ]
         raise UsageError(
             f"{owner} needs {' and '.join(missing)}, which the {name} engine lacks. "
             + (f"Use the engine {' or '.join(serving)}." if serving else "No engine serves it.")
         )
 
 
-def load_engine(name: str, spec: ModelSpec) -> Engine:
-    check_engine(name, Needs(), "")
+def load_engine(spec: ModelSpec) -> Engine:
+    check_engine(name := spec.engine, Needs(), "")
     if not isinstance(spec.model, str | None):
         return _adopt(name, spec)
     if name == "auto":
         name = _choose()
+    if spec.speculate and name != "vllm":
+        raise UsageError(f"speculative decoding needs the engine vllm, and this is {name}")
+    if name == "server":
+        from ptts.engines.server import connect
+
+        return connect(spec)
     _require(name)
     if name == "vllm":
         from ptts.engines import vllm_setup
@@ -60,7 +73,7 @@ def _adopt(name: str, spec: ModelSpec) -> Engine:
     if not hasattr(spec.model, "llm_engine"):
         kind = type(spec.model).__name__
         raise UsageError(f"model must be an id, a folder or a vllm.LLM, not {kind}")
-    if name == "transformers" or spec.engine_args:
+    if name not in ("auto", "vllm") or spec.engine_args or spec.speculate:
         raise UsageError("a vllm.LLM is used as it is: it takes no other engine and no engine_args")
     from ptts.engines import vllm_setup
 

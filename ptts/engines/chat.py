@@ -29,6 +29,7 @@ class ChatFormat:
     def __init__(self, model: str, spec: ModelSpec, tokenizer: Any = None, **hub_args: Any) -> None:
         from transformers import AutoTokenizer
 
+        self.model = model
         self.config = read_config(model, **hub_args).get_text_config()
         if tokenizer is None or isinstance(tokenizer, str):
             tokenizer = AutoTokenizer.from_pretrained(tokenizer or model, **hub_args)
@@ -57,6 +58,8 @@ class ChatFormat:
         return grader.instruction(self._for_maths) if given is None else given
 
     def prompt(self, question: Question, *, think: bool = True) -> tuple[list[int], str]:
+        if question.verbatim:
+            return self.tokenizer.encode(question.text, verbose=False), ""
         if think or not self._thinks:
             text = self._render(question)
         elif not _closes_thought(text := self._render(question, enable_thinking=False)):
@@ -82,9 +85,7 @@ class ChatFormat:
         return Cue(lead + "So the answer is", 16, _SentenceEnded())
 
     def _render(self, question: Question, **template_args: Any) -> str:
-        messages = [*map(dict, question.earlier), {"role": "user", "content": question.text}]
-        if self._system_prompt is not None and messages[0]["role"] != "system":
-            messages.insert(0, {"role": "system", "content": self._system_prompt})
+        messages = messages_of(question, self._system_prompt)
         if not self._template:
             turns = [_BASE_LABELS.get(m["role"], "") + m["content"] for m in messages]
             return "\n".join([*turns, _BASE_LABELS["assistant"].strip()])
@@ -98,6 +99,17 @@ class ChatFormat:
         layers = getattr(self.config, "num_hidden_layers", None)
         width = getattr(self.config, "hidden_size", None)
         return bool(layers and width and 12 * layers * width**2 < _TINY_MODEL)
+
+
+def messages_of(question: Question, system_prompt: str | None) -> list[dict[str, str]]:
+    """A chat's own system message wins over `system_prompt`, and a briefing extends either."""
+    messages = [*map(dict, question.earlier), {"role": "user", "content": question.text}]
+    if messages[0]["role"] == "system":
+        system_prompt = messages.pop(0)["content"]
+    if question.briefing:
+        system_prompt = "\n\n".join(filter(None, [system_prompt, question.briefing]))
+    system = [] if system_prompt is None else [{"role": "system", "content": system_prompt}]
+    return system + messages
 
 
 class _BoxClosed:

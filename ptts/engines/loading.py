@@ -6,9 +6,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from ptts.core.errors import ModelError, PttsError, describe
+from ptts.core.errors import ModelError, PttsError, UsageError, describe
+
+LOGPROBS_MODES: dict[str, Literal["raw", "processed"]] = {
+    "raw_logprobs": "raw",
+    "processed_logprobs": "processed",
+}
 
 _OUT_OF_MEMORY = re.compile(
     r"out of memory|(available|free|enough|allocate) (\w+ ){0,2}memory|KV cache is needed"
@@ -21,11 +26,23 @@ _OUT_OF_MEMORY = re.compile(
 class ModelSpec:
     model: Any = None
     """An id, a folder, or a `vllm.LLM`."""
+    engine: Any = "auto"
+    """A name, or an `Engine`."""
+    base_url: str | None = None
     engine_args: Mapping[str, Any] = field(default_factory=dict)
+    speculate: str | None = None
     lora: str | None = None
     system_prompt: str | None = None
     template_args: Mapping[str, Any] = field(default_factory=dict)
     instruction: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.base_url and self.engine == "auto":
+            object.__setattr__(self, "engine", "server")
+        if self.engine == "server" and not self.base_url:
+            raise UsageError("the server engine needs --base-url (base_url= in Python)")
+        if self.base_url and self.engine != "server":
+            raise UsageError(f"a base URL is for the server engine, not for {self.engine}")
 
 
 @contextmanager

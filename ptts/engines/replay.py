@@ -19,14 +19,15 @@ from ptts.core.errors import UsageError
 from ptts.core.options import Configurable, option, parse_options
 from ptts.core.recording import Recording, Sample
 from ptts.core.sampling import Sampling, derive_seed
-from ptts.core.source import Opening, Place, Tape
+from ptts.core.source import Opening, Piece, Place, Tape
 from ptts.core.tokens import Statistics, Tokens
 from ptts.core.watch import Condition, first_hit, new_watch
 
 _MOST_OPEN = 64
 _SAMPLE_FIELDS = {"text": "text", "probes": "probes", "rewards": "reward"}
 # Recordings are of any length, so nothing is cut off unless the user sets `max_tokens`.
-_UNLIMITED = 2**31
+_UNLIMITED = Sampling(max_tokens=2**31)
+_PLAIN = Opening(None, "", {})
 _BLANK = Sample(tokens=0)
 
 
@@ -37,6 +38,7 @@ class _Arguments(Configurable):
 
 class ReplayModel:
     name = "replay"
+    logprobs = "raw"
     features = frozenset({"text", "probes", "logprobs", "rewards"})
     """The most that a recording can offer. Each is checked again as it is opened."""
 
@@ -46,9 +48,6 @@ class ReplayModel:
         self.generated_tokens = 0
         self.room = asyncio.Semaphore(_MOST_OPEN)
 
-    def default_sampling(self) -> Sampling:
-        return Sampling(max_tokens=_UNLIMITED)
-
     async def open(self, account: Account, recording: Recording | None) -> "_Source":
         if recording is None:
             raise UsageError('the replay engine needs a recording, and there are no "samples"')
@@ -56,11 +55,11 @@ class ReplayModel:
         await self.room.acquire()
         return _Source(self, account, recording)
 
+    async def change(self, action: object) -> None:
+        raise UsageError("a recording has no weights")
+
     def preemptions(self) -> int:
         return 0
-
-    def close(self) -> None:
-        pass
 
 
 def _check(recording: Recording, account: Account) -> None:
@@ -85,30 +84,33 @@ class _Source:
 
     def __init__(self, model: ReplayModel, account: Account, recording: Recording) -> None:
         self.model, self.account, self.recording = model, account, recording
-        self.ceiling = account.run.sampling.max_tokens
+        self.ceiling = _UNLIMITED.updated(**account.run.sampling).max_tokens
         scale = recording.length_scale or PAPER_SCALE
-        self.max_tokens = self.length_scale = scale if self.ceiling == _UNLIMITED else self.ceiling
+        unlimited = self.ceiling == _UNLIMITED.max_tokens
+        self.max_tokens = self.length_scale = scale if unlimited else self.ceiling
         self.features = frozenset(
             feature
             for feature, name in _SAMPLE_FIELDS.items()
             if all(getattr(sample, name) is not None for sample in recording.samples)
         )
-        self.probes = 0
-        self._tapes: list[_Tape] = []
+        self.tapes: list[_Tape] = []
         self._undrawn = list(recording.samples)
         Random(derive_seed(account.seed, "replay")).shuffle(self._undrawn)
 
+    def encode(self, text: str) -> list[int]:
+        _refuse("token ids")
+
     def open(self, places: Sequence[Place], opening: Opening) -> Sequence[Tape]:
-        if opening.question or opening.prefix or opening.sampling or not opening.think:
+        if opening != _PLAIN:
             _refuse("other prompts or sampling values")
         if len(places) > len(self._undrawn):
             _refuse(f"more than its {len(self.recording.samples)} samples")
         tapes = [_Tape(self, self._undrawn.pop()) for _ in places]
-        self._tapes += tapes
+        self.tapes += tapes
         return tapes
 
     async def close(self) -> None:
-        tokens = sum(tape.length for tape in self._tapes) + self.probes * self.model.probe_tokens
+        tokens = sum(tape.length for tape in self.tapes)
         self.account.usage.generated_tokens += tokens
         self.model.generated_tokens += tokens
         self.model.room.release()
@@ -152,7 +154,9 @@ class _Tape:
     def cut(self, length: int) -> None:
         self.length, self.finish = length, "halt"
 
-    def fork(self, place: Place, length: int, suffix: str | Sequence[int]) -> Tape:
+    def fork(
+        self, place: Place, length: int, suffix: Sequence[Piece], sampling: Mapping[str, Any]
+    ) -> Tape:
         _refuse("forks")
 
     def probe(self, place: Place, length: int) -> Tape:
@@ -164,9 +168,9 @@ class _Tape:
             _refuse(f"a probe at {length} tokens: its first is at {every}")
         if length % every:
             source.account.note(f"probes were read at the last multiple of {every} tokens")
-        source.probes += 1
         answer = probes[min(length // every, len(probes)) - 1] if probes else None
-        return _Probe(source, answer)
+        source.tapes.append(probe := _Probe(source, answer))
+        return probe
 
     def text(self, length: int) -> str:
         sample = self._sample

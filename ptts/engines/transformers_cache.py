@@ -46,6 +46,10 @@ class RowCache:
         length = entries.shape[-2]
         self.reserve(row + 1, length)[row, ..., :length, :] = entries
 
+    def keep(self, rows: list[bool]) -> None:
+        assert self.data is not None
+        self.data = self.data[: len(rows)][torch.tensor(rows, dtype=torch.bool)]
+
     def shrink(self, rows: int, length: int) -> None:
         """Give memory back once the batch is far smaller than the buffer."""
         data = self.data
@@ -59,15 +63,19 @@ class Pass:
 
     cache: RowCache
     first_row: int
-    positions: Tensor
+    slots: Tensor
     length: int
+    order: Tensor | None = None
+    """Each slot's step. A token sees those of its own step and before; by default, its slot's."""
     layers_run: int = 0
     masks: dict[int | None, Tensor] = field(default_factory=dict)
 
     def mask(self, window: int | None, groups: int) -> Tensor:
         if window not in self.masks:
-            keys = torch.arange(self.length, device=self.positions.device)
-            distance = self.positions[:, None, :, None] - keys
+            order = self.order
+            if order is None:
+                order = torch.arange(self.length, device=self.slots.device)
+            distance = order[self.slots][:, None, :, None] - order
             visible = (distance >= 0) & (distance < (window or self.length))
             self.masks[window] = visible.repeat(1, 1, groups, 1)
         return self.masks[window]
@@ -85,7 +93,7 @@ def attend(
     layer = data[forward.first_row : last_row, forward.layers_run, ..., : forward.length, :]
     forward.layers_run += 1
     keys, values = layer[:, 0], layer[:, 1]
-    slots = forward.positions[:, None, :, None].expand_as(key)
+    slots = forward.slots[:, None, :, None].expand_as(key)
     keys.scatter_(2, slots, key.to(keys.dtype))
     values.scatter_(2, slots, value.to(values.dtype))
     # Query heads that share a KV head are stacked as extra positions, so the cache is not copied.

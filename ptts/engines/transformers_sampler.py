@@ -9,7 +9,6 @@ from torch import Tensor
 from transformers import MinPLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 
 from ptts.core.sampling import Sampling
-from ptts.core.tokens import Statistics
 
 
 def sample(
@@ -17,8 +16,13 @@ def sample(
     settings: Sequence[Sampling],
     histories: Sequence[Sequence[int]],
     draws: Sequence[float],
+    *,
+    in_place: bool = False,
 ) -> list[int]:
-    """`draws` are uniform numbers, so that no row's randomness depends on its neighbours."""
+    """`draws` are uniform numbers, so that no row's randomness depends on its neighbours.
+
+    `in_place` leaves the logits as they were drawn from, after temperature and truncation.
+    """
     groups: dict[Sampling, list[int]] = defaultdict(list)
     for row, sampling in enumerate(settings):
         groups[sampling].append(row)
@@ -29,19 +33,17 @@ def sample(
             for score, row in zip(scores, rows, strict=True):
                 seen = list(set(histories[row]))
                 score[seen] *= torch.where(score[seen] > 0, 1 / penalty, penalty)
-        tokens[rows] = _draw(scores, sampling, scores.new_tensor([draws[row] for row in rows]))
+        if sampling.temperature < 1e-5:
+            tokens[rows] = scores.argmax(-1)
+        else:
+            scores = _shaped(scores, sampling)
+            tokens[rows] = _draw(scores, scores.new_tensor([draws[row] for row in rows]))
+        if in_place:
+            logits[rows] = scores
     return tokens.tolist()
 
 
-def statistics(logits: Tensor, token: int, k: int) -> Statistics:
-    logprobs = logits.log_softmax(-1)
-    top = logprobs.topk(k)
-    return Statistics([logprobs[token].item()], top.indices.tolist(), top.values.tolist())
-
-
-def _draw(scores: Tensor, sampling: Sampling, draws: Tensor) -> Tensor:
-    if sampling.temperature < 1e-5:
-        return scores.argmax(-1)
+def _shaped(scores: Tensor, sampling: Sampling) -> Tensor:
     scores /= sampling.temperature
     warpers: list[Any] = []
     if sampling.min_p > 0:
@@ -52,6 +54,10 @@ def _draw(scores: Tensor, sampling: Sampling, draws: Tensor) -> Tensor:
         warpers.append(TopPLogitsWarper(sampling.top_p))
     for warper in warpers:
         scores = warper(None, scores)
+    return scores
+
+
+def _draw(scores: Tensor, draws: Tensor) -> Tensor:
     cumulative = scores.softmax(-1).cumsum_(-1)
     # A draw in (0, 1] never lands on a token of no probability.
     targets = (1 - draws[:, None]).clamp_(min=1e-12) * cumulative[:, -1:]

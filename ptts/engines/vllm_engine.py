@@ -7,10 +7,12 @@ from typing import Any
 from zlib import crc32
 
 from ptts.core.engine import Capacity, Output, Request
-from ptts.core.errors import ModelError
+from ptts.core.errors import ModelError, UsageError
 from ptts.core.tokens import Statistics
 from ptts.engines import FEATURES
 from ptts.engines.chat import ChatFormat
+from ptts.engines.loading import LOGPROBS_MODES, explained
+from ptts.engines.vllm_random import isolate_sampler
 
 _instances = count()
 # vLLM keeps the context of a forward pass in a global, so engines of one process take turns.
@@ -45,6 +47,7 @@ class VllmEngine:
         self._unbilled: set[str] = set()
         self._preempted_before = self._preempted()
         _select_gpu(llm)
+        self._restore_sampler = isolate_sampler(_worker(llm))
 
     def add(self, request: Request) -> None:
         if not self._requests:
@@ -60,7 +63,8 @@ class VllmEngine:
             max_tokens=request.max_tokens,
             stop_token_ids=list(self.format.end_ids),
             logprobs=request.logprobs,
-            flat_logprobs=request.logprobs is not None,
+            prompt_logprobs=0 if request.scored else None,
+            flat_logprobs=request.logprobs is not None or request.scored > 0,
             detokenize=False,
             output_kind=self._deltas,
             skip_clone=True,
@@ -88,7 +92,31 @@ class VllmEngine:
         now = self._preempted()
         return None if now is None else now - (self._preempted_before or 0)
 
+    def load_weights(self, weights: Any) -> None:
+        if self.llm.llm_engine.has_unfinished_requests():
+            raise UsageError("this vllm.LLM is busy with requests that are not ours")
+        with explained("cannot update the weights"), _STEPPING:
+            self.wake()
+            if isinstance(weights, str):
+                self.llm.collective_rpc("reload_weights", kwargs={"weights_path": weights})
+            elif weights is not None:
+                tensors = [(name, tensor.detach()) for name, tensor in weights.items()]
+                self.llm.collective_rpc("reload_weights", kwargs={"weights_iterator": tensors})
+            if not self.llm.reset_prefix_cache():
+                raise ModelError("vLLM kept its prefix cache, which holds the old weights' work")
+
+    def sleep(self, discard_weights: bool) -> None:
+        config = self.llm.llm_engine.vllm_config
+        if config.device_config.device_type != "cpu" and not config.model_config.enable_sleep_mode:
+            raise UsageError("to sleep, vLLM needs the engine argument enable_sleep_mode=true")
+        self.llm.sleep(level=2 if discard_weights else 1)
+
+    def wake(self) -> None:
+        if self.llm.llm_engine.is_sleeping():
+            self.llm.wake_up()
+
     def close(self) -> None:
+        self._restore_sampler()
         self.llm = None
         self._on_close()
 
@@ -106,8 +134,11 @@ class VllmEngine:
         if name in self._unbilled:
             self._unbilled.remove(name)
             output.prefilled = len(request.prompt) - (update.num_cached_tokens or 0)
+            if request.scored:
+                rows, at = update.prompt_logprobs, len(request.prompt) - request.scored
+                output.scores = [rows.logprobs[start] for start in rows.start_indices[at:]]
         if request.logprobs is not None and output.tokens:
-            output.statistics = _statistics(output.tokens, completion.logprobs, request.logprobs)
+            output.statistics = _statistics(completion.logprobs, request.logprobs)
         if reason := completion.finish_reason:
             del self._requests[name]
             if reason in ("stop", "length"):
@@ -125,29 +156,37 @@ class VllmEngine:
 
 def _capacity(config: Any) -> Capacity:
     cache, model = config.cache_config, config.model_config
+    if model.logprobs_mode not in LOGPROBS_MODES:
+        raise UsageError(
+            f"ptts reads log-probabilities, and logprobs_mode is {model.logprobs_mode}"
+        )
     return Capacity(
         context_length=model.max_model_len,
         kv_tokens=cache.kv_cache_size_tokens or cache.num_gpu_blocks * cache.block_size,
         max_requests=config.scheduler_config.max_num_seqs,
         max_logprobs=model.max_logprobs if model.max_logprobs >= 0 else model.get_vocab_size(),
+        logprobs=LOGPROBS_MODES[model.logprobs_mode],
     )
 
 
-def _statistics(tokens: Sequence[int], rows: Any, k: int) -> Statistics:
-    """Each row holds the sampled token and the k likeliest, which may include it."""
+def _statistics(rows: Any, k: int) -> Statistics:
+    """Each of vLLM's flat rows holds the sampled token, then the likeliest in order."""
     logprobs, top_ids, top_logprobs = [], [], []
-    for token, row in zip(tokens, rows, strict=True):
-        logprobs.append(row[token].logprob)
-        for id_, entry in sorted(row.items(), key=lambda item: -item[1].logprob)[:k]:
-            top_ids.append(id_)
-            top_logprobs.append(entry.logprob)
+    for start in rows.start_indices:
+        logprobs.append(rows.logprobs[start])
+        top_ids += rows.token_ids[start + 1 : start + 1 + k]
+        top_logprobs += rows.logprobs[start + 1 : start + 1 + k]
     return Statistics(logprobs, top_ids, top_logprobs)
+
+
+def _worker(llm: Any) -> Any:
+    """None unless it is in this process."""
+    return getattr(getattr(llm.llm_engine, "model_executor", None), "driver_worker", None)
 
 
 def _select_gpu(llm: Any) -> None:
     """CUDA's current device belongs to a thread, and a caller made its `LLM` on another."""
-    executor = getattr(llm.llm_engine, "model_executor", None)
-    device = getattr(getattr(executor, "driver_worker", None), "device", None)
+    device = getattr(_worker(llm), "device", None)
     if device is not None and device.type == "cuda":
         import torch
 

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import random
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from ptts.core.errors import ModelError, UsageError, describe, unknown
 from ptts.engines.chat import ChatFormat
 from ptts.engines.loading import ModelSpec, find_adapter
 from ptts.engines.vllm_engine import VllmEngine
+from ptts.engines.vllm_random import random_state_kept
 
 log = logging.getLogger("ptts")
 
@@ -23,6 +23,16 @@ MEMORY_ADVICE = (
 )
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 _CPU_CACHE_BYTES = 4 * 2**30
+_DRAFTING = {
+    "draft": {"method": "draft_model"},
+    "eagle": {"method": "eagle"},
+    "eagle3": {"method": "eagle3"},
+}
+_SPECULATORS: dict[str, Mapping[str, Any]] = {
+    "ngram": {"method": "ngram", "prompt_lookup_max": 3},
+    "mtp": {"method": "mtp", "num_speculative_tokens": 1},
+    **_DRAFTING,
+}
 
 
 class _Owned:
@@ -45,7 +55,7 @@ class _Owned:
         if not self._llms:
             self._groups_are_ours = not torch.distributed.is_initialized()
         try:
-            with _environment(_settings_for(arguments)), _random_state_kept():
+            with _environment(_settings_for(arguments)), random_state_kept():
                 self._llms.append(LLM(model, **arguments))
         except Exception:
             # Or the next attempt would take the groups that this one made for someone else's.
@@ -77,7 +87,11 @@ def device() -> str:
 
 
 def start(spec: ModelSpec) -> VllmEngine:
-    given = spec.engine_args
+    given = dict(spec.engine_args)
+    if spec.speculate:
+        given["speculative_config"] = _speculation(spec.speculate) | given.get(
+            "speculative_config", {}
+        )
     hub_args = {key: given[key] for key in ("revision", "trust_remote_code") if key in given}
     chat = ChatFormat(spec.model, spec, given.get("tokenizer"), **hub_args)
     # Statistics are how vLLM reports preemptions.
@@ -116,7 +130,7 @@ def adopt(spec: ModelSpec) -> VllmEngine:
 
 def with_device_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
     """The user's arguments, checked, over what a CPU needs. A GPU keeps vLLM's own defaults."""
-    with _environment({}), _random_state_kept():
+    with _environment({}), random_state_kept():
         from vllm import LLM, EngineArgs
 
     known = {field.name for field in fields(EngineArgs)} | set(signature(LLM).parameters)
@@ -124,6 +138,15 @@ def with_device_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
         hint = str(unknown("vLLM engine argument", name, known)).partition(" Choices")[0]
         raise UsageError(hint)
     return (_cpu_defaults(given) if device() == "cpu" else {}) | dict(given)
+
+
+def _speculation(option: str) -> dict[str, Any]:
+    name, _, model = option.partition(":")
+    if name not in _SPECULATORS:
+        raise unknown("method of speculation", name, _SPECULATORS)
+    if bool(model) != (name in _DRAFTING):
+        raise UsageError(f"speculate takes {name}:MODEL" if not model else f"{name} takes no model")
+    return {"num_speculative_tokens": 3, **_SPECULATORS[name]} | ({"model": model} if model else {})
 
 
 def _cpu_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -180,20 +203,3 @@ def _environment(extra: Mapping[str, str]) -> Iterator[None]:
     finally:
         for key in added:
             os.environ.pop(key, None)
-
-
-@contextmanager
-def _random_state_kept() -> Iterator[None]:
-    """Importing vLLM draws from a global generator, and `LLM()` reseeds them all."""
-    import numpy as np
-    import torch
-
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    # Reading a GPU's state would start CUDA, after which vLLM cannot fork its workers.
-    gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
-    try:
-        with torch.random.fork_rng(devices=gpus):
-            yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)

@@ -70,12 +70,14 @@ async def grade_all(
     return totals
 
 
-async def grade(problem: Problem, response: str, graders: Graders) -> Graded:
+async def grade(
+    problem: Problem, response: str, graders: Graders, *, truncated: bool = False
+) -> Graded:
     answer = None
     unless_right = False if problem.has_reference else None
     try:
         grader = graders(problem.question)
-        answer = grader.extract(response, truncated=False)
+        answer = grader.extract(response, truncated=truncated)
         if answer is None or not problem.has_reference:
             return Graded(problem.id, answer, unless_right)
         return Graded(problem.id, answer, await grader.correct(answer, problem))

@@ -1,7 +1,7 @@
 """Running totals over results, in constant memory."""
 
 from collections import Counter
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from math import sqrt
 from statistics import NormalDist
 
@@ -34,8 +34,7 @@ class Summary:
         self.failed += result.error is not None
         self.unanswered += result.error is None and result.answer is None
         self.notes.update(result.notes)
-        for name in (spec.name for spec in fields(Usage)):
-            setattr(self.usage, name, getattr(self.usage, name) + getattr(result.usage, name))
+        self.usage.add(result.usage)
 
     @property
     def accuracy(self) -> float | None:

@@ -7,7 +7,6 @@ from typing import Any
 from ptts.aggregators.majority import Majority
 from ptts.core.errors import unknown
 from ptts.core.options import options_of
-from ptts.engines import check_engine
 from ptts.plan import Plan, make_plan
 from ptts.strategies import DEFAULT_STRATEGY, STRATEGIES
 from ptts.strategies.vote import Vote
@@ -65,7 +64,6 @@ def plan_cells(
                 verifier=verifier,
                 engine=engine,
             )
-            check_engine(engine, plan.needs, name)
             cells.append(Cell(plan, n or getattr(plan.strategy, "n", 1)))
     return cells
 

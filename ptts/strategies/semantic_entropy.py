@@ -1,7 +1,7 @@
 """SEAT: parallel refinement that stops by semantic entropy (arXiv 2507.06829)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import compress
 from math import exp, fsum, log
 from statistics import fmean
@@ -12,15 +12,14 @@ from ptts.core.errors import PromptTooLongError, UsageError
 from ptts.core.options import option
 from ptts.core.plugins import Choice, Needs, Strategy, needs_of
 from ptts.core.trace import Trace
+from ptts.strategies.refining import asking, quoted
 from ptts.verifiers.judges import JUDGES
 from ptts.verifiers.judges.base import Judge
 
 Estimator = Literal["weighted", "discrete", "kuhn"]
 
-_REFINE = (
-    "{problem}\n\nHere are some earlier attempts, which may be wrong.\n\n{attempts}\n\n"
-    "Weigh them against each other, then answer again: {problem}\n\n{instruction}"
-)
+_ATTEMPTS = "Here are some earlier attempts, which may be wrong."
+_REFINE = "Weigh them against each other, then answer again: "
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ class SemanticEntropy(Strategy):
 
     @property
     def needs(self) -> Needs:
-        own = Needs(("forks", "text"), logprobs=None if self.estimator == "discrete" else 0)
+        own = Needs(("prompts", "text"), logprobs=None if self.estimator == "discrete" else 0)
         return own | needs_of(self.judge and JUDGES.build(self.judge))
 
     async def solve(self, ctx: Context) -> Choice:
@@ -62,7 +61,8 @@ class SemanticEntropy(Strategy):
                     return await ctx.choose(answered, "unanimous")
                 bar = value
             if remaining:
-                prompt = replace(ctx.question, text=_refinement(ctx, traces))
+                again = _REFINE + ctx.question.text
+                prompt = asking(ctx, _ATTEMPTS, quoted(traces, "Attempt"), again)
                 try:
                     traces = await ctx.wait(ctx.start(self.n, prompt=prompt))
                 except PromptTooLongError:
@@ -105,10 +105,3 @@ async def _cluster(ctx: Context, judge: Judge, traces: Sequence[Trace]) -> list[
         else:
             clusters.append([trace])
     return clusters
-
-
-def _refinement(ctx: Context, traces: Sequence[Trace]) -> str:
-    replies = [trace.reply or "(It ran out of tokens.)" for trace in traces]
-    attempts = "\n\n".join(f"Attempt {i}:\n{reply}" for i, reply in enumerate(replies, 1))
-    slots = {"problem": ctx.question.text, "attempts": attempts, "instruction": ctx.instruction}
-    return _REFINE.format(**slots).strip()

@@ -13,7 +13,7 @@ def cli(monkeypatch, tmp_path):
     """Runs `ptts` in a scratch folder, on a scripted engine that answers with a question's last
     word. `cli.loads` holds the specs of the models that it was asked to load."""
 
-    def load(name, spec):
+    def load(spec):
         invoke.loads.append(spec)
         return ScriptedEngine(lambda ask: says(ask.question.split()[-1]), context_length=400)
 
@@ -23,7 +23,7 @@ def cli(monkeypatch, tmp_path):
         )
 
     invoke.loads = []
-    monkeypatch.setattr("ptts.solver.load_engine", load)
+    monkeypatch.setattr("ptts.models.load_engine", load)
     monkeypatch.chdir(tmp_path)
     log = logging.getLogger("ptts")
     for name in ("handlers", "propagate", "level"):

@@ -46,7 +46,7 @@ def recording(cli):
 def script(monkeypatch):
     def use(script, **options):
         engine = ScriptedEngine(script, **options)
-        monkeypatch.setattr("ptts.solver.load_engine", lambda *_: engine)
+        monkeypatch.setattr("ptts.models.load_engine", lambda *_: engine)
         return engine
 
     return use

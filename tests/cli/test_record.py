@@ -15,12 +15,12 @@ RECORD = ["record", "p.jsonl", "-n", 3, "--probe-every", 4, "-o", "r.jsonl.gz"]
 
 @pytest.fixture
 def cli(cli, monkeypatch):
-    def load(name, spec):
+    def load(spec):
         cli.loads.append(spec)
         script = [says(1, 13), says(2, 4), says(1, 9)]
         return ScriptedEngine(script, probe=lambda ask: ask.length, jitter=len(cli.loads))
 
-    monkeypatch.setattr("ptts.solver.load_engine", load)
+    monkeypatch.setattr("ptts.models.load_engine", load)
     return cli
 
 

@@ -45,7 +45,7 @@ class CodeGrader(Grader):
         return self.extract(answer, truncated=False)
 
     async def prepare(self, ctx: Context) -> None:
-        if "forks" in ctx.features:
+        if "prompts" in ctx.features:
             self.use_tests(await generate_tests(ctx, self._task))
         if not self.generated:
             basis = "the public tests alone" if self._task.public_tests else "their source"

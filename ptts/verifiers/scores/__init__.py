@@ -16,6 +16,7 @@ VERIFIERS: Registry[Verifier] = Registry(
         "self-judge": "ptts.verifiers.scores.self_judge:SelfJudge",
         "orm": "ptts.verifiers.rewards.verifiers:OutcomeReward",
         "prm": "ptts.verifiers.rewards.verifiers:ProcessReward",
+        "latent-rm": "ptts.verifiers.rewards.latent:LatentReward",
         "recorded": "ptts.verifiers.scores.recorded:RecordedReward",
     },
     from_function=FunctionVerifier,

@@ -1,0 +1,82 @@
+from typing import Any
+
+import click
+
+from ptts.cli.options import (
+    model_options,
+    open_ended_option,
+    plugin_options,
+    strategy_options,
+    verbose_option,
+)
+
+_POSITIVE: dict[str, Any] = {"type": click.IntRange(min=1), "show_default": True}
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True)
+@click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True)
+@click.option(
+    "--api-key",
+    envvar="PTTS_API_KEY",
+    show_envvar=True,
+    help="What clients must send, if anything.",
+)
+@click.option("--alias", "aliases", multiple=True, help="Another model name for the default.")
+@click.option("--max-n", default=128, help="Traces that a request may ask for.", **_POSITIVE)
+@click.option("--max-queue", default=1024, help="Requests open at once.", **_POSITIVE)
+@click.option("--max-body", default=2**21, help="Bytes in a request.", **_POSITIVE)
+@strategy_options
+@plugin_options
+@open_ended_option
+@model_options
+@verbose_option
+def serve(
+    host: str,
+    port: int,
+    api_key: str | None,
+    aliases: tuple[str, ...],
+    max_n: int,
+    max_queue: int,
+    max_body: int,
+    strategy: str | None,
+    n: int | None,
+    options: dict[str, str],
+    aggregator: str | None,
+    verifier: str | None,
+    open_ended: bool,
+    verbose: bool,
+    **model: Any,
+) -> None:
+    """Serve the strategies behind OpenAI's chat API. --strategy and its options set the default."""
+    from importlib.util import find_spec
+
+    from ptts.core.errors import UsageError
+
+    if not (find_spec("fastapi") and find_spec("uvicorn")):
+        raise UsageError('serving needs FastAPI: in the ptts folder, run pip install ".[serve]"')
+
+    from ptts.cli.terminal import set_up_logging
+    from ptts.models import checked_models
+    from ptts.plan import make_plan
+    from ptts.serve.app import Service
+    from ptts.serve.asking import Menu
+    from ptts.serve.server import bound, offered, server
+    from ptts.solver import Solver
+
+    set_up_logging(verbose)
+    if model["engine"] == "replay":
+        raise UsageError("a recording cannot answer new questions: serve needs a live engine")
+    plan = make_plan(strategy, n=n, options=options, aggregator=aggregator, verifier=verifier)
+    if (traces := getattr(plan.strategy, "n", 1)) > max_n:
+        raise UsageError(f"{plan.name} starts {traces} traces, and --max-n is {max_n}")
+    model = checked_models(model, [plan], open_to_all=True)
+    with bound(host, port) as listener, Solver(**model) as solver:
+        names = [*aliases, *filter(None, [solver._models.name]), "ptts"]
+        menu = Menu(plans=offered(solver, plan), aliases=names, max_n=max_n, open_ended=open_ended)
+        address, port, *_ = listener.getsockname()
+        if not api_key and not address.startswith(("127.", "::1")):
+            click.echo("Anyone who can reach this address can use it: set PTTS_API_KEY.", err=True)
+        shown = f"[{address}]" if ":" in address else address
+        click.echo(f"Serving {plan.name} at http://{shown}:{port}/v1", err=True)
+        server(Service(solver, menu, api_key, max_body, max_queue)).run([listener])

@@ -1,0 +1,74 @@
+"""Changing a model's weights, and its sleep, without any run seeing two versions."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import Any, Protocol
+
+from ptts.core.engine import Trainable
+from ptts.core.errors import ModelError, UsageError
+
+_ASLEEP = "the solver is asleep: call wake() first"
+_DISCARDED = "the solver's weights were discarded: call update_weights() first"
+_TORN = "an update of the solver's weights failed part-way: call update_weights() again"
+
+
+class Changeable(Protocol):
+    async def change(self, action: Callable[[Trainable], None]) -> None: ...
+
+
+class Weights:
+    """Many runs use them at once, or one change is made."""
+
+    def __init__(self, model: Changeable) -> None:
+        self.version = 0
+        self._model = model
+        self._changing = asyncio.Lock()
+        self._idle = asyncio.Event()
+        self._runs = 0
+        self._unusable: str | None = None
+
+    @asynccontextmanager
+    async def in_use(self) -> AsyncIterator[None]:
+        """A run that comes after a change was asked for waits until that is made."""
+        async with self._changing:
+            if self._unusable:
+                raise UsageError(self._unusable)
+            self._runs += 1
+        try:
+            yield
+        finally:
+            self._runs -= 1
+            self._idle.set()
+
+    async def update(self, source: Any, wait: bool) -> None:
+        async with self._alone(wait):
+            try:
+                await self._model.change(lambda engine: engine.load_weights(source))
+            except (ModelError, asyncio.CancelledError):
+                self._unusable = _TORN
+                raise
+            self._unusable = None
+            self.version += 1
+
+    async def sleep(self, discard: bool, wait: bool) -> None:
+        async with self._alone(wait):
+            await self._model.change(lambda engine: engine.sleep(discard))
+            self._unusable = _DISCARDED if discard else self._unusable or _ASLEEP
+
+    async def wake(self) -> None:
+        async with self._changing:
+            if self._unusable:
+                await self._model.change(lambda engine: engine.wake())
+            if self._unusable == _ASLEEP:
+                self._unusable = None
+
+    @asynccontextmanager
+    async def _alone(self, wait: bool) -> AsyncIterator[None]:
+        if self._runs and not wait:
+            raise UsageError("the solver is at work: let its calls end first, or pass wait=True")
+        async with self._changing:
+            while self._runs:
+                self._idle.clear()
+                await self._idle.wait()
+            yield

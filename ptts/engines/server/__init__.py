@@ -1,0 +1,143 @@
+"""Any OpenAI-compatible server. What it can do is found out by asking it for a token or two."""
+
+import logging
+from contextlib import aclosing, suppress
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from threading import Event
+from typing import Literal
+
+from ptts.core.engine import Capacity, Request
+from ptts.core.errors import ModelError, UsageError, unknown
+from ptts.core.loop import LoopThread
+from ptts.core.options import option, parse_options
+from ptts.core.problem import Question
+from ptts.core.sampling import Sampling
+from ptts.engines.chat import ChatFormat
+from ptts.engines.loading import ModelSpec, explained
+from ptts.engines.server.client import Client, Connection, Json, RefusedError, UnavailableError
+from ptts.engines.server.dialects import Chat, Dialect, Ids, Text
+from ptts.engines.server.engine import ServerEngine, Stream
+from ptts.engines.server.pieces import PieceFormat
+
+log = logging.getLogger("ptts")
+
+_UNKNOWN_CONTEXT = 131_072
+
+
+@dataclass(frozen=True)
+class _Arguments(Connection):
+    tokenizer: str | None = option(None, "the model's id or folder, where its name is neither")
+    dialect: Literal["auto", "ids", "text", "chat"] = option("auto", "the first that works")
+    concurrency: int = option(256, "streams at once", at_least=1)
+    kv_tokens: int = option(2**40, "the server's cache, for admission", at_least=1)
+    max_model_len: int | None = option(None, "if the server does not say", at_least=2)
+    max_logprobs: int = option(20, "the most that the server gives for a token", at_least=0)
+
+
+def connect(spec: ModelSpec) -> ServerEngine:
+    if spec.lora:
+        raise UsageError("a server has its own adapters: name one with --model")
+    arguments = _Arguments(**parse_options(_Arguments, spec.engine_args, "server engine"))
+    client, thread = Client(spec.base_url or "", arguments), LoopThread("ptts-server")
+    try:
+        return thread.call(_connect(thread, client, spec, arguments))
+    except BaseException:
+        thread.call(client.close())
+        thread.close()
+        raise
+
+
+async def _connect(
+    thread: LoopThread, client: Client, spec: ModelSpec, arguments: _Arguments
+) -> ServerEngine:
+    card = await _model_card(client, spec.model)
+    chat = _local_format(spec, card, arguments.tokenizer)
+    local: list[Dialect] = [Ids(card["id"], chat), Text(card["id"], chat)] if chat else []
+    limits = ("max_tokens", "max_completion_tokens")
+    dialects = [
+        *local,
+        *(Chat(card["id"], PieceFormat(card["id"], spec), field) for field in limits),
+    ]
+    dialect = await _first_spoken(
+        client, [d for d in dialects if arguments.dialect in ("auto", d.name)]
+    )
+    extras = [each for each in dialect.optional if not await _trial(client, dialect, each)]
+    features = dialect.features | set(extras)
+    offered = ", ".join(sorted(features - {"text"}))
+    log.info(
+        "Server: %s at %s, spoken to in %s; it offers %s.",
+        card["id"],
+        client.address,
+        dialect.name,
+        offered,
+    )
+    known = getattr(chat and chat.config, "max_position_embeddings", _UNKNOWN_CONTEXT)
+    capacity = Capacity(
+        context_length=arguments.max_model_len or card.get("max_model_len") or known,
+        kv_tokens=arguments.kv_tokens,
+        max_requests=arguments.concurrency,
+        max_logprobs=arguments.max_logprobs,
+    )
+    return ServerEngine(thread, client, dialect, features, capacity)
+
+
+async def _model_card(client: Client, name: str | None) -> Json:
+    async def listing() -> list[Json]:
+        async with aclosing(client.events("models")) as events:
+            data = (await anext(events, {})).get("data")
+        return (
+            [c for c in data if isinstance(c, dict) and "id" in c] if isinstance(data, list) else []
+        )
+
+    cards: dict[str, Json] = {}
+    with suppress(RefusedError):  # not every server lists its models
+        cards = {str(card["id"]): card for card in await client.retried(listing)}
+    if name is None and len(cards) != 1:
+        listed = ", ".join(list(cards)[:20]) or "none"
+        raise UsageError(
+            f"choose a model with --model. The server at {client.address} lists {listed}."
+        )
+    if name is not None and cards and name not in cards:
+        raise unknown("served model", name, cards)
+    return cards.get(name or next(iter(cards)), {"id": name})
+
+
+def _local_format(spec: ModelSpec, card: Json, tokenizer: str | None) -> ChatFormat | None:
+    """The model's own tokenizer and template, if they can be had."""
+    if tokenizer:
+        with explained(f"cannot load the tokenizer {tokenizer}"):
+            return ChatFormat(tokenizer, spec)
+    names = dict.fromkeys(str(card[key]) for key in ("root", "id") if card.get(key))
+    for name in names if find_spec("transformers") else ():
+        if name.count("/") == 1 or Path(name).is_dir():
+            with suppress(Exception):
+                return ChatFormat(name, spec)
+    return None
+
+
+async def _first_spoken(client: Client, dialects: list[Dialect]) -> Dialect:
+    failure: BaseException | None = UsageError("that dialect needs the engine argument tokenizer")
+    for dialect in dialects:
+        if (failure := await _trial(client, dialect)) is None:
+            return dialect
+    assert failure is not None
+    raise failure
+
+
+async def _trial(client: Client, dialect: Dialect, feature: str = "") -> BaseException | None:
+    """Why a short request failed, if it did. A server that is down or locked raises instead."""
+    request = Request(0, dialect.format.prompt(Question("Count to ten."))[0], Sampling(), 4, seed=0)
+    if feature == "logprobs":
+        request.logprobs = 2
+    elif feature == "scoring":
+        request.logprobs, request.scored, request.max_tokens = 0, 2, 1
+    stream = Stream(client, dialect, request)
+    await stream.run(Event())
+    output = stream.take()
+    if output.error is None and not output.tokens:
+        return ModelError(f"the server at {client.address} sent no tokens")
+    if isinstance(output.error, UnavailableError) and not feature:
+        raise output.error
+    return output.error

@@ -1,0 +1,72 @@
+"""Stand-ins for token ids, for a served model whose tokenizer we do not have."""
+
+import json
+from array import array
+from collections.abc import Sequence
+from threading import Lock
+from typing import NoReturn
+
+from ptts.core.errors import UsageError
+from ptts.core.plugins import Grader
+from ptts.core.problem import Question
+from ptts.core.sampling import Sampling
+from ptts.engines.chat import BOX_INSTRUCTION, messages_of
+from ptts.engines.loading import ModelSpec
+from ptts.engines.server.client import Json
+
+END = 0
+
+
+class PieceFormat:
+    """Each piece that the server streams gets an id, and counts as a token. A prompt is carried
+    as JSON, four bytes to an id, which is about as many ids as it has tokens."""
+
+    sampling = Sampling(max_tokens=4096, temperature=0.7)
+
+    def __init__(self, model: str, spec: ModelSpec) -> None:
+        self.model = model
+        self._spec = spec
+        self._pieces = [""]
+        self._ids = {"": END}
+        self._lock = Lock()
+
+    def instruction(self, grader: Grader) -> str:
+        given = self._spec.instruction
+        return grader.instruction(BOX_INSTRUCTION) if given is None else given
+
+    def prompt(self, question: Question, *, think: bool = True) -> tuple[list[int], str]:
+        chat: Json = {"messages": messages_of(question, self._spec.system_prompt)}
+        if self._spec.template_args:
+            chat["chat_template_kwargs"] = dict(self._spec.template_args)
+        data = json.dumps(chat, ensure_ascii=False).encode(errors="replace")
+        return array("I", data + b" " * (-len(data) % 4)).tolist(), ""
+
+    def chat(self, prompt: Sequence[int]) -> Json:
+        """The fields of a request for a prompt."""
+        try:
+            return dict(json.loads(array("I", prompt).tobytes()))
+        except ValueError:
+            _refuse()
+
+    def encode(self, text: str, parts: int = 1) -> list[int]:
+        """A piece that stands for several tokens is followed by empty ones."""
+        return [self.id_of(text), *[END] * (parts - 1)] if text else []
+
+    def decode(self, ids: Sequence[int]) -> str:
+        known = self._pieces
+        # A watch is led in by the last ids of the prompt, which are no pieces.
+        return "".join(known[id_] for id_ in ids if id_ < len(known))
+
+    def cue(self, text: str) -> NoReturn:
+        _refuse()
+
+    def id_of(self, piece: str) -> int:
+        with self._lock:
+            if piece not in self._ids:
+                self._ids[piece] = len(self._pieces)
+                self._pieces.append(piece)
+            return self._ids[piece]
+
+
+def _refuse() -> NoReturn:
+    raise UsageError("this server cannot continue a reply: set the engine argument tokenizer")

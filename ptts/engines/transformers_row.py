@@ -1,0 +1,56 @@
+"""One request in a batch of the transformers engine."""
+
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, field
+from random import Random
+
+from torch import Tensor
+
+from ptts.core.engine import Output, Request
+from ptts.core.tokens import Statistics
+from ptts.engines.transformers_sampler import sample
+
+
+@dataclass(eq=False)
+class Row:
+    request: Request
+    end_ids: Container[int]
+    ceiling: int
+    """The most ids that it may come to."""
+    cached: int = 0
+    """How many of `ids` have their keys and values in the cache."""
+    unbilled: int = 0
+    scores: list[float] = field(default_factory=list)
+    done: bool = False
+
+    def __post_init__(self) -> None:
+        self.ids = list(self.request.prompt)
+        self.random = Random(self.request.seed)
+
+    def advance(self, token: int, logprobs: Tensor | None = None) -> Output:
+        """Without `logprobs`, the token was not sampled."""
+        output = Output(self.request.id, [token], prefilled=self.unbilled, scores=self.scores)
+        self.cached, self.unbilled, self.scores = len(self.ids), 0, []
+        self.ids.append(token)
+        if (k := self.request.logprobs) is not None:
+            output.statistics = Statistics([0], [0] * k, [0] * k)
+            if logprobs is not None:
+                top, ids = (each.tolist() for each in logprobs.topk(k))
+                output.statistics = Statistics([logprobs[token].item()], ids, top)
+        if token in self.end_ids:
+            output.finish = "end"
+        elif len(self.ids) >= self.ceiling:
+            output.finish = "limit"
+        self.done = output.finish is not None
+        return output
+
+
+def draw(rows: Sequence[Row], logits: Tensor, processed: bool) -> list[Output]:
+    """Each row's next token. Its log-probability is from the `processed` or the raw logits."""
+    logits = logits.float()
+    settings, draws = [row.request.sampling for row in rows], [row.random.random() for row in rows]
+    tokens = sample(logits, settings, [row.ids for row in rows], draws, in_place=processed)
+    return [
+        row.advance(token, None if row.request.logprobs is None else scores.log_softmax(-1))
+        for row, token, scores in zip(rows, tokens, logits, strict=True)
+    ]

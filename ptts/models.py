@@ -1,0 +1,156 @@
+"""Which models a solver loads: the main one, its replicas, and those that play roles."""
+
+import asyncio
+import logging
+import os
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import fields, replace
+from functools import partial
+from typing import Any
+
+from ptts.core.errors import UsageError, unknown
+from ptts.core.live import LiveModel
+from ptts.core.plugins import Needs
+from ptts.core.pool import Pool
+from ptts.core.runtime import Model
+from ptts.core.shared import Roles
+from ptts.engines import check_engine, check_features, load_engine
+from ptts.engines.loading import ModelSpec
+from ptts.engines.replay import ReplayModel
+from ptts.plan import Plan
+
+log = logging.getLogger("ptts")
+
+_SERVED = re.compile(r"(?P<model>[^@]*)@(?P<base_url>https?://.+)")
+
+
+class Models:
+    def __init__(
+        self,
+        spec: ModelSpec,
+        replicas: int,
+        roles: Mapping[str, Any],
+        loop: asyncio.AbstractEventLoop,
+    ) -> None:
+        if isinstance(replicas, bool) or not isinstance(replicas, int) or replicas < 1:
+            raise UsageError(f"replicas must be a whole number of at least 1, not {replicas!r}")
+        if spec.engine == "replay" and (replicas > 1 or roles or spec.speculate):
+            raise UsageError("a replay has no model, and so no replicas, roles or speculation")
+        cast = _role_specs(roles, spec)
+        self._loop = loop
+        self._live_models: list[LiveModel] = []
+        self._loaded: list[tuple[ModelSpec, LiveModel]] = []
+        with ExitStack() as self._stack:
+            self.main = self._main(spec, replicas)
+            self._players = {role: list(map(self._live, specs)) for role, specs in cast.items()}
+            self._stack = self._stack.pop_all()
+
+    @property
+    def roles(self) -> Roles:
+        return {role: [model.join for model in models] for role, models in self._players.items()}
+
+    @property
+    def generated_tokens(self) -> int:
+        every: Sequence[Model] = self._live_models
+        return sum(model.generated_tokens for model in every or [self.main])
+
+    @property
+    def load(self) -> int:
+        """The traces that are decoding, or waiting to."""
+        return sum(model.scheduler.load for model in self._live_models)
+
+    @property
+    def name(self) -> str | None:
+        """The main model's id or folder."""
+        return getattr(self._live_models[0].engine.format, "model", None)
+
+    def check(self, plan: Plan) -> None:
+        players = (model for role in plan.needs.roles for model in self._players.get(role, ()))
+        for model in [self.main, *players]:
+            check_features(model.name, model.features, plan.needs, plan.name)
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def _main(self, spec: ModelSpec, replicas: int) -> Model:
+        if spec.engine == "replay":
+            return ReplayModel(spec.engine_args)
+        if replicas == 1:
+            return self._live(spec)
+        from ptts.engines.replicas import started
+
+        loads = self._stack.enter_context(started(spec, replicas))
+        return Pool([self._started(load) for load in loads])
+
+    def _live(self, spec: ModelSpec) -> LiveModel:
+        """A model that is named twice is loaded once."""
+        for known, model in self._loaded:
+            if known == spec:
+                return model
+        given = spec.engine
+        load = partial(load_engine, spec) if isinstance(given, str) else lambda: given
+        self._loaded.append((spec, self._started(load)))
+        return self._loaded[-1][1]
+
+    def _started(self, load: Any) -> LiveModel:
+        model = LiveModel(load, self._loop)
+        self._stack.callback(model.close)
+        self._live_models.append(model)
+        return model
+
+
+def checked_models(
+    flags: Mapping[str, Any], plans: Sequence[Plan], *, open_to_all: bool = False
+) -> dict[str, Any]:
+    """A command's model flags, once it is known that they serve its plans. Nothing is loaded.
+
+    `auto` becomes `transformers` where a plan needs what only that engine has. Unless the
+    models are `open_to_all` strategies, each role must be one that a plan has.
+    """
+    main = ModelSpec(engine=flags["engine"], base_url=flags.get("base_url"))
+    wanted = dict.fromkeys(role for plan in plans for role in plan.needs.roles)
+    cast = _role_specs(flags.get("roles") or {}, main)
+    if not open_to_all and (stray := next((role for role in cast if role not in wanted), None)):
+        raise unknown("role", stray, wanted)
+    engine = main.engine
+    for plan in plans:
+        if engine == "auto" and not _serves("vllm", plan.needs):
+            engine = "transformers"
+            log.info("Engine: transformers, as vLLM cannot serve %s.", plan.name)
+        players = (spec.engine for role in plan.needs.roles for spec in cast.get(role, ()))
+        for name in [engine, *players]:
+            check_engine(name, plan.needs, plan.name)
+    return {**flags, "engine": engine}
+
+
+def _serves(engine: str, needs: Needs) -> bool:
+    try:
+        check_engine(engine, needs, "")
+    except UsageError:
+        return False
+    return True
+
+
+def _role_specs(roles: Mapping[str, Any], main: ModelSpec) -> dict[str, list[ModelSpec]]:
+    listed = {role: each if isinstance(each, list) else [each] for role, each in roles.items()}
+    return {role: [_role_spec(one, main) for one in each] for role, each in listed.items()}
+
+
+def _role_spec(given: Any, main: ModelSpec) -> ModelSpec:
+    """A role runs on the main model's engine or server, unless it names another."""
+    if not isinstance(given, Mapping):
+        served = _SERVED.fullmatch(given) if isinstance(given, str) else None
+        given = served.groupdict() if served else {"model": given}
+    known = [field.name for field in fields(ModelSpec)]
+    if stray := next((key for key in given if key not in known), None):
+        raise unknown("setting of a role", stray, known)
+    model = given.get("model") or None
+    if given.keys() == {"model"} and model == main.model and model is not None:
+        return main
+    inherited = {"engine": main.engine, "base_url": main.base_url}
+    if given.keys() & inherited or not isinstance(main.engine, str):
+        inherited = {}
+    spec = ModelSpec(**inherited | dict(given))
+    return replace(spec, model=os.fspath(model) if isinstance(model, os.PathLike) else model)

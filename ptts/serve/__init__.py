@@ -1,0 +1,1 @@
+"""Any strategy behind OpenAI's chat API."""

@@ -1,0 +1,76 @@
+"""Outcomes as a chat completion, whole or in chunks."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from time import time
+from typing import Any
+from uuid import uuid4
+
+from ptts.core.result import Usage
+from ptts.core.runtime import Outcome
+from ptts.core.thinking import outside_thinking
+from ptts.serve.asking import Order
+
+Json = dict[str, Any]
+
+
+class Reply:
+    def __init__(self, order: Order) -> None:
+        self._order = order
+        self._head = {"id": f"chatcmpl-{uuid4().hex}", "created": int(time()), "model": order.model}
+
+    def whole(self, outcomes: Sequence[Outcome]) -> Json:
+        choices = [
+            {"index": index, "message": {"role": "assistant", **_said(each)}, **self._end(each)}
+            for index, each in enumerate(outcomes)
+        ]
+        usage = _usage(outcomes)
+        return {**self._head, "object": "chat.completion", "choices": choices, "usage": usage}
+
+    def opening(self) -> Iterator[Json]:
+        for index in range(len(self._order.jobs)):
+            yield self._chunk(index, {"role": "assistant", "content": ""})
+
+    def rest(self, outcomes: Sequence[Outcome]) -> Iterator[Json]:
+        """No text can be sent sooner, as no trace is known to be the winner until the end."""
+        for index, outcome in enumerate(outcomes):
+            yield self._chunk(index, _said(outcome))
+            yield self._chunk(index, {}, **self._end(outcome))
+        if self._order.usage_chunk:
+            yield self._chunk(0, {}) | {"choices": [], "usage": _usage(outcomes)}
+
+    def _chunk(self, index: int, delta: Json, **end: Any) -> Json:
+        choice = {"index": index, "delta": delta, "finish_reason": None, **end}
+        return {**self._head, "object": "chat.completion.chunk", "choices": [choice]}
+
+    def _end(self, outcome: Outcome) -> Json:
+        result, shown = outcome.result, outcome.choice and outcome.choice.trace
+        own = {
+            key: getattr(result, key) for key in ("answer", "confidence", "stop_reason", "notes")
+        }
+        return {
+            "finish_reason": "length" if shown and shown.truncated else "stop",
+            "logprobs": None,
+            "ptts": {"strategy": self._order.plan.name, **own},
+        }
+
+
+def _said(outcome: Outcome) -> Json:
+    result, shown = outcome.result, outcome.choice and outcome.choice.trace
+    reply = outside_thinking(result.text)
+    thinking = (
+        result.text.removesuffix(reply).replace("<think>", "").replace("</think>", "").strip()
+    )
+    if shown and not shown.finished and result.answer is not None:  # the answer is a probe's
+        reply += f"\n\nAnswer: {result.answer}"
+    return {"content": reply.strip()} | ({"reasoning_content": thinking} if thinking else {})
+
+
+def _usage(outcomes: Sequence[Outcome]) -> Json:
+    """The whole bill: all that any model read, and all that any model wrote."""
+    bill = Usage()
+    for outcome in outcomes:
+        bill.add(outcome.result.usage)
+    read, written = bill.prefill_tokens + bill.verifier_tokens, bill.generated_tokens
+    totals = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
+    return totals | asdict(bill)

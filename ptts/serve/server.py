@@ -1,0 +1,39 @@
+"""Listening, and choosing what to offer."""
+
+import socket
+from contextlib import suppress
+
+import uvicorn
+
+from ptts.core.errors import UsageError
+from ptts.plan import Plan, make_plan
+from ptts.serve.app import Service
+from ptts.solver import Solver
+from ptts.strategies import STRATEGIES
+
+
+def bound(host: str, port: int) -> socket.socket:
+    """Before a model loads, so that a port that is taken costs no time."""
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise UsageError(f"cannot listen on {host}, port {port}: {error.strerror}") from error
+
+
+def offered(solver: Solver, default: Plan) -> dict[str, Plan]:
+    """The default, with its models loaded, and each built-in strategy that the engine can serve."""
+    list(solver._stream(default, []))
+    plans = {default.name: default}
+    for name in STRATEGIES.builtin:
+        with suppress(UsageError):
+            solver._models.check(plan := make_plan(name))
+            plans.setdefault(name, plan)
+    return plans
+
+
+def server(service: Service) -> uvicorn.Server:
+    config = uvicorn.Config(
+        service.app(), log_level="warning", lifespan="off", timeout_graceful_shutdown=5
+    )
+    return uvicorn.Server(config)

@@ -1,0 +1,33 @@
+"""A2R: explorers, then a synthesizer (arXiv 2509.22044)."""
+
+from dataclasses import dataclass
+
+from ptts.core.context import Context
+from ptts.core.options import option
+from ptts.core.plugins import Choice, Needs, Strategy
+from ptts.strategies.refining import asking, quoted
+
+_SYNTHESIZE = (
+    "These references come from other solvers, and some or all may be wrong. Do not just pick one: "
+    "use what is sound in them, and work the problem through yourself."
+)
+
+
+@dataclass(frozen=True)
+class A2r(Strategy):
+    """Explore with n traces, and let a synthesizer, which may be a larger model, reason afresh
+    from their conclusions."""
+
+    n: int = option(4, "explorers", at_least=1)
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(("prompts", "text"), roles=("synthesizer",))
+
+    async def solve(self, ctx: Context) -> Choice:
+        explorers = await ctx.wait(ctx.start(self.n))
+        synthesizer = ctx.role("synthesizer")
+        prompt = asking(synthesizer, quoted(explorers, "Reference"), _SYNTHESIZE)
+        [final] = await ctx.wait(synthesizer.start(prompt=prompt))
+        agreeing = sum([await ctx.same(final.answer, each.answer) for each in explorers])
+        return Choice.of(final, (agreeing + 1) / (self.n + 1))

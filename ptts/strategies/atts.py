@@ -1,0 +1,88 @@
+"""Asynchronous Test-Time Scaling (arXiv 2509.15148)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import exp
+from statistics import fmean
+
+from ptts.core.context import Context
+from ptts.core.options import option
+from ptts.core.plugins import Choice, Needs, Strategy
+from ptts.core.trace import Trace
+
+Chunk = tuple[Trace, float]
+"""A chain that has just gained a draft chunk, and that chunk's perplexity under the target."""
+
+# A shorter chunk's perplexity is mostly noise.
+_LEAST_CHUNK = 32
+
+
+@dataclass(frozen=True)
+class Atts(Strategy):
+    """A draft model writes n chains in chunks. After a chunk that it finds unusually perplexing,
+    a target model writes the next."""
+
+    n: int = option(16, "chains", at_least=1)
+    alpha: float = option(0.4, "the share of chunks that the target follows", at_least=0, at_most=1)
+    chunk: int | None = option(None, "tokens; 500, scaled, at least 32", at_least=1)
+    turns: int = option(15, "the most; then the draft runs to the end", at_least=1)
+    calibration: tuple[float, ...] = option((), "perplexities; by default the opening chunks'")
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(("forks", "text", "scoring"), roles=("draft", "target"))
+
+    async def solve(self, ctx: Context) -> Choice:
+        calibration: Sequence[float] = self.calibration
+        openings: Sequence[Chunk | None] = [None] * self.n
+        if not calibration:
+            openings = opened = await ctx.join([ctx.branch(self._open) for _ in range(self.n)])
+            calibration = [perplexity for _, perplexity in opened]
+        chains = [ctx.branch(self._chain, opening, calibration) for opening in openings]
+        return await ctx.choose(await ctx.join(chains))
+
+    def is_poor(self, perplexity: float, calibration: Sequence[float]) -> bool:
+        as_bad = sum(other >= perplexity for other in calibration)
+        return as_bad / len(calibration) <= self.alpha
+
+    async def _open(self, ctx: Context) -> Chunk:
+        return await _scored(ctx, ctx.role("draft").start(limit=self._size(ctx)))
+
+    async def _chain(
+        self, ctx: Context, opening: Chunk | None, calibration: Sequence[float]
+    ) -> Trace:
+        draft, perplexity = opening or await self._open(ctx)
+        for left in reversed(range(self.turns)):
+            size, added = self._size(ctx), ""
+            if self.is_poor(perplexity, calibration) and not draft.truncated:
+                # As text, since the two models need not share a tokenizer.
+                gap = "\n\n" if draft.finished else ""
+                [target] = await ctx.wait(
+                    ctx.role("target").start(prefix=draft.text + gap, limit=size)
+                )
+                if target.finished:
+                    return draft if draft.finished and not target.latest.strip() else target
+                added = gap + target.latest
+            elif draft.finished:
+                break
+            limit = size if left else None
+            going_on = (
+                ctx.fork(draft, suffix=added, limit=limit)
+                if added
+                else ctx.resume([draft], limit=limit)
+            )
+            if not left:
+                return (await ctx.wait(going_on))[0]
+            draft, perplexity = await _scored(ctx, going_on)
+        return draft
+
+    def _size(self, ctx: Context) -> int:
+        return self.chunk or max(ctx.scaled(500), _LEAST_CHUNK)
+
+
+async def _scored(ctx: Context, drafting: Sequence[Trace]) -> Chunk:
+    [trace] = await ctx.wait(drafting)
+    if not (chunk := trace.latest):
+        return trace, 1.0
+    logprobs = await ctx.role("target").likelihood(chunk, after=trace.text.removesuffix(chunk))
+    return trace, exp(-fmean(logprobs))

@@ -1,0 +1,49 @@
+"""The debate pattern of AutoGen's examples (arXiv 2308.08155), without the framework."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ptts.core.context import Context
+from ptts.core.options import option
+from ptts.core.plugins import Choice, Needs, Strategy
+from ptts.core.problem import Question
+from ptts.core.trace import Trace
+from ptts.strategies.refining import asking, grow, quoted
+
+_REVISE = "Check your solution against theirs, and write it anew. Change it only for good reason."
+
+
+@dataclass(frozen=True)
+class Debate(Strategy):
+    """Agents solve the problem, then revise in rounds after reading their neighbours."""
+
+    n: int = option(4, "agents", at_least=1)
+    rounds: int = option(3, "the first included", at_least=1)
+    topology: Literal["ring", "star", "full"] = option("ring", "ring, star or full")
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(("prompts", "text"))
+
+    async def solve(self, ctx: Context) -> Choice:
+        def revision(heard: list[Trace]) -> Question:
+            own, *others = heard
+            yours = f"Your solution so far:\n{own.reply or '(You ran out of tokens.)'}"
+            return asking(ctx, yours, quoted(others, "The solution of other agent"), _REVISE)
+
+        parents = {
+            (turn, agent): [(turn - 1, each) for each in self._heard_by(agent)] if turn else []
+            for turn in range(self.rounds)
+            for agent in range(self.n)
+        }
+        traces = await grow(ctx, parents, revision)
+        return await ctx.choose(traces[self.rounds - 1, agent] for agent in range(self.n))
+
+    def _heard_by(self, agent: int) -> list[int]:
+        """The agent itself, then its neighbours."""
+        neighbours = {
+            "ring": [(agent - 1) % self.n, (agent + 1) % self.n],
+            "star": [0] if agent else range(self.n),
+            "full": range(self.n),
+        }
+        return list(dict.fromkeys([agent, *neighbours[self.topology]]))

@@ -1,0 +1,44 @@
+"""Group Think (arXiv 2505.11107)."""
+
+from dataclasses import dataclass, replace
+
+from ptts.core.context import Context
+from ptts.core.decoding import Together
+from ptts.core.options import option
+from ptts.core.plugins import Choice, Needs, Strategy
+from ptts.strategies.refining import asking
+
+_SIDE_BY_SIDE = (
+    "{n} thinkers work on this side by side, and each sees what the others write as they write "
+    "it. Each should add what is missing, and not repeat another."
+)
+_CONCLUDE = "Draw on these thoughts, and give the full answer."
+
+
+@dataclass(frozen=True)
+class GroupThink(Strategy):
+    """Let n thinkers write at once, each seeing the others token by token, and then answer."""
+
+    n: int = option(4, "thinkers", at_least=1)
+    budget: int | None = option(None, "tokens for each thinker; max_tokens / n", at_least=1)
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(("shared-attention", "prompts", "text"))
+
+    async def solve(self, ctx: Context) -> Choice:
+        prompt = replace(ctx.question, briefing=_SIDE_BY_SIDE.format(n=self.n))
+        together, budget = Together(), self.budget or max(ctx.max_tokens // self.n, 1)
+        thinkers = [
+            ctx.start(
+                prompt=prompt,
+                prefix=f"Thinker {number}:",
+                think=False,
+                limit=budget,
+                decoding=together,
+            )[0]
+            for number in range(1, self.n + 1)
+        ]
+        thoughts = [thinker.text for thinker in await ctx.wait(thinkers)]
+        [final] = await ctx.wait(ctx.start(prompt=asking(ctx, *thoughts, _CONCLUDE), think=False))
+        return Choice.of(final)

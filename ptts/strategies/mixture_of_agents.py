@@ -1,0 +1,55 @@
+"""Mixture-of-Agents (arXiv 2406.04692). With one model it is Self-MoA (arXiv 2502.00674)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ptts.core.context import Context
+from ptts.core.errors import ModelError
+from ptts.core.options import option
+from ptts.core.plugins import Choice, Needs, Strategy
+from ptts.core.trace import Trace
+from ptts.strategies.refining import asking, quoted
+
+_BRIEFING = (
+    "Several models have responded to the user's question, as shown below. Build one better answer "
+    "from their responses. They may be wrong or slanted, so weigh them, and do not copy any."
+)
+
+
+@dataclass(frozen=True)
+class MixtureOfAgents(Strategy):
+    """Layers of proposers, each reading all of the layer before, and then one aggregator."""
+
+    n: int = option(6, "proposers in a layer; several models take turns", at_least=1)
+    layers: int = option(2, "the aggregator's included", at_least=2)
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(("prompts", "text"), roles=("proposer", "aggregator"))
+
+    async def solve(self, ctx: Context) -> Choice:
+        layer: list[Trace] = []
+        for _ in range(self.layers - 1):
+            proposers = [ctx.role("proposer", index) for index in range(self.n)]
+            tried = await ctx.join([each.branch(_propose, layer) for each in proposers])
+            layer = [each for each in tried if isinstance(each, Trace)]
+            for failure in (each for each in tried if isinstance(each, ModelError)):
+                if not layer:
+                    raise failure
+                ctx.note(f"a proposer was left out: {failure}")
+        final = await _respond(ctx.role("aggregator"), layer)
+        agreeing = sum([await ctx.same(final.answer, each.answer) for each in layer])
+        return Choice.of(final, (agreeing + 1) / (len(layer) + 1))
+
+
+async def _respond(ctx: Context, layer: Sequence[Trace]) -> Trace:
+    briefing = f"{_BRIEFING}\n\n{quoted(layer, 'Response')}" if layer else ""
+    [trace] = await ctx.wait(ctx.start(prompt=replace(asking(ctx), briefing=briefing)))
+    return trace
+
+
+async def _propose(ctx: Context, layer: Sequence[Trace]) -> Trace | ModelError:
+    try:
+        return await _respond(ctx, layer)
+    except ModelError as error:
+        return error

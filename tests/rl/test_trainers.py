@@ -1,0 +1,123 @@
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+import ptts
+from ptts import rl
+from tests.scripted import ScriptedEngine, says
+
+
+def test_trls_reward_reads_chats_and_columns_and_leaves_pruned_rows_out():
+    chat = lambda role, text: [{"role": role, "content": text}]  # noqa: E731
+    replies = ["It is \\boxed{0.5}", "It is 3", "So far 0.5", "Then 0.5 and"]
+    rewards = rl.trl_reward(
+        prompts=[chat("user", "Half?")] * 4,
+        completions=[chat("assistant", reply) for reply in replies],
+        completion_ids=[[1]] * 4,
+        answer=["\\frac12"] * 4,
+        question=["Half?"] * 4,
+        ptts_ending=["end", "end", "pruned", "length"],
+        trainer_state=object(),
+    )
+    assert rewards == [1, 0, None, 0]
+    with pytest.raises(ptts.PttsError, match="needs a reference"):
+        rl.trl_reward(prompts=["Q"], completions=["1"])
+
+
+def test_verls_reward_works_from_any_thread():
+    score = lambda said: rl.verl_reward("gsm8k", said, "2\\sqrt{2}", {})["score"]  # noqa: E731
+    with ThreadPoolExecutor(2) as threads:
+        assert list(threads.map(score, ["\\boxed{\\sqrt{8}}", "\\boxed{3}"])) == [1, 0]
+
+
+def test_openrlhfs_reward_does_not_read_the_prompt():
+    prompts = ["Is it \\boxed{4}? ", "Q ", "Q <think>"]
+    queries = [prompts[0] + "Maybe.", "Q It is 4", "Q <think> It is 4"]
+    assert rl.openrlhf_reward(queries, prompts, [4, 4, 4])["rewards"].tolist() == [0, 1, 0]
+
+
+def fake_trainer(**given):
+    model = torch.nn.Linear(1, 1)
+    return SimpleNamespace(
+        args=SimpleNamespace(seed=0, max_completion_length=50, temperature=1.0),
+        accelerator=SimpleNamespace(process_index=0, unwrap_model=lambda model: model),
+        state=SimpleNamespace(global_step=0),
+        processing_class=SimpleNamespace(pad_token_id=7),
+        model=model,
+        is_fsdp_enabled=False,
+        is_deepspeed_enabled=False,
+        num_generations=3,
+        **given,
+    )
+
+
+def test_trls_repeated_prompts_get_one_row_each_and_weights_are_synced_once_a_step():
+    engine, trainer = ScriptedEngine(lambda ask: says(ask.question)), fake_trainer()
+    with ptts.Solver(engine=engine) as solver:
+        hook = rl.trl_rollout_func(solver)
+        rows = hook(list("1222333333"), trainer)
+        hook(["1"], trainer)
+        trainer.state.global_step = 1
+        hook(["1"], trainer)
+    assert rows["ptts_text"] == [says(prompt) for prompt in "1222333333"]
+    assert {len(column) for column in rows.values()} == {10}
+    assert len(engine.changes) == 2
+    assert len({ask.request.seed for ask in engine.asks}) == 12
+
+
+def test_refill_finds_references_in_the_data_set():
+    answers = iter([0, 0, 0, 0, 1, 0])
+    trainer = fake_trainer(train_dataset=[{"prompt": "Q", "answer": "1"}])
+    with ptts.Solver(engine=ScriptedEngine(lambda ask: says(next(answers)))) as solver:
+        rows = rl.trl_rollout_func(solver, refill=2)(["Q"] * 3, trainer)
+    assert rows["ptts_text"] == [says(0), says(1), says(0)]
+
+
+def test_a_group_that_a_strategy_leaves_short_is_filled_with_masked_rows():
+    with ptts.Solver(engine=ScriptedEngine([says(1, 3)])) as solver:
+        rows = rl.trl_rollout_func(solver, strategy="single")(["Q"] * 3, fake_trainer())
+    assert (rows["env_mask"], rows["completion_ids"][1]) == ([[1, 1, 1], [0], [0]], [7])
+
+
+@pytest.mark.model
+@pytest.mark.parametrize("lora", [False, True])
+def test_real_trl_trains_on_live_rollouts(tiny_model, tmp_path, lora):
+    from datasets import Dataset
+    from peft import LoraConfig
+    from trl import GRPOConfig, GRPOTrainer
+
+    folder, gaps = tiny_model(), []
+
+    def checked(prompts, trainer):
+        rows = hook(prompts, trainer)
+        prompt, ids = rows["prompt_ids"][0], rows["completion_ids"][0]
+        with torch.no_grad():
+            logits = trainer.model(torch.tensor([prompt + ids])).logits[0, len(prompt) - 1 : -1]
+        own = logits.log_softmax(-1)[range(len(ids)), ids]
+        gaps.append((own - torch.tensor(rows["logprobs"][0])).abs().max())
+        return rows
+
+    config = GRPOConfig(
+        tmp_path / "out", use_cpu=True, bf16=False, max_steps=3, learning_rate=0.01,
+        per_device_train_batch_size=4, num_generations=4, max_completion_length=6,
+        logging_steps=1, save_strategy="no", report_to="none", gradient_checkpointing=False,
+    )  # fmt: skip
+    data = Dataset.from_list([{"prompt": [{"role": "user", "content": "Q"}], "answer": "1"}] * 3)
+    arguments = {"dtype": "float32", "device": "cpu"}
+    with ptts.Solver(folder, engine="transformers", engine_args=arguments) as solver:
+        hook = rl.trl_rollout_func(solver)
+        trainer = GRPOTrainer(
+            folder,
+            reward_funcs=[rl.trl_reward, lambda ptts_text, **_: list(map(len, ptts_text))],
+            rollout_func=checked,
+            args=config,
+            train_dataset=data,
+            peft_config=LoraConfig(target_modules=["v_proj"]) if lora else None,
+        )
+        trainer.train()
+    steps = [entry for entry in trainer.state.log_history if "grad_norm" in entry]
+    assert [entry["grad_norm"] > 0 for entry in steps] == [True] * 3
+    assert steps[0]["ptts/generated_tokens"] == 24
+    assert max(gaps) < 0.001
