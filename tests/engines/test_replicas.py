@@ -1,0 +1,104 @@
+"""Replicas: the pool on scripted engines, and real Ray in a network namespace of its own."""
+
+import json
+import os
+import subprocess
+import sys
+from collections import Counter
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+import ptts
+from ptts.core.errors import EngineLostError
+from tests.scripted import ScriptedEngine, says
+
+
+class Mortal(ScriptedEngine):
+    def __init__(self, steps):
+        super().__init__(lambda ask: says(ask.question, 9), max_requests=4, pause=0.001)
+        self._steps = steps
+
+    def step(self):
+        if len(self.batches) >= self._steps:
+            raise EngineLostError("gone")
+        return super().step()
+
+
+def pooled(monkeypatch, *engines):
+    @contextmanager
+    def started(spec, replicas):
+        yield [lambda engine=engine: engine for engine in engines]
+
+    monkeypatch.setattr("ptts.engines.replicas.started", started)
+    return ptts.Solver(replicas=len(engines))
+
+
+def test_a_problem_stays_on_one_replica_and_both_are_kept_busy(monkeypatch):
+    engines = Mortal(10**9), Mortal(10**9)
+    with pooled(monkeypatch, *engines) as solver:
+        solver.solve(list(map(str, range(20))), "vote", n=2)
+        solver.update_weights({})
+    first, second = ({ask.position for ask in engine.asks} for engine in engines)
+    assert (first & second, len(first | second)) == (set(), 20)
+    assert min(len(first), len(second)) >= 4
+    assert [len(engine.changes) for engine in engines] == [1, 1]
+
+
+def test_a_lost_replicas_problems_are_run_again_and_billed_in_full(monkeypatch):
+    engines = Mortal(13), Mortal(10**9)
+    with pooled(monkeypatch, *engines) as solver:
+        results = solver.solve(list(map(str, range(20))), "vote", n=2)
+    assert [result.answer for result in results] == list(map(str, range(20)))
+    assert any("run again" in note for result in results for note in result.notes)
+    assert sum(r.usage.generated_tokens for r in results) == sum(e.generated for e in engines) > 360
+
+
+def test_losing_all_ends_the_run(monkeypatch):
+    with (
+        pooled(monkeypatch, Mortal(3), Mortal(5)) as solver,
+        pytest.raises(ptts.PttsError, match="all 2"),
+    ):
+        solver.solve(["1", "2", "3"], "vote", n=2)
+
+
+_KILLER = """
+import os, signal, subprocess, sys, time
+import psutil
+from pathlib import Path
+
+run = psutil.Popen([sys.executable, "-m", "ptts", *sys.argv[1:]])
+while run.poll() is None and not (Path("out.jsonl").exists() and Path("out.jsonl").read_text()):
+    time.sleep(0.02)
+family = {child: " ".join(child.cmdline()) for child in run.children(recursive=True)}
+assert not any("dashboard.py" in title for title in family.values())
+next(child for child, title in family.items() if title.startswith("ray::_Actor")).kill()
+sys.exit(run.wait())
+"""
+
+
+@pytest.mark.model
+def test_two_real_replicas_give_each_problem_once_when_one_is_killed(tiny_model, tmp_path):
+    model = tiny_model()
+    (tmp_path / "p.jsonl").write_text("".join(f'{{"problem": "Q{i}"}}\n' for i in range(40)))
+    loopback_only = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"]
+    solve = ["solve", "p.jsonl", "--model", model, "--engine", "transformers", "--replicas", "2"]
+    solve += ["--strategy", "deepprune", "-n", "2", "--max-tokens", "40", "-o", "out.jsonl"]
+    solve += ["--engine-arg", "max_num_seqs=4"]
+    home = {
+        "HOME": str(tmp_path),
+        "HF_HUB_OFFLINE": "1",
+        "PYTHONPATH": str(Path(ptts.__file__).parents[1]),
+    }
+    ended = subprocess.run(
+        [*loopback_only, sys.executable, "-c", _KILLER, *solve],
+        cwd=tmp_path,
+        env=os.environ | home,
+        capture_output=True,
+        text=True,
+    )
+    assert ended.returncode == 0, ended.stderr
+    results = list(map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines()))
+    assert Counter(result["id"] for result in results) == Counter(map(str, range(40)))
+    assert any("run again" in note for result in results for note in result["notes"])

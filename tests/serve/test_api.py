@@ -1,0 +1,191 @@
+"""`ptts serve` on a real socket, through the official client."""
+
+import asyncio
+import json
+import threading
+from contextlib import contextmanager
+
+import httpx
+import openai
+import pytest
+
+import ptts
+from ptts.plan import make_plan
+from ptts.serve.app import Service
+from ptts.serve.asking import Menu
+from ptts.serve.server import bound, offered, server
+from tests.scripted import ScriptedEngine, says
+from tests.served import eventually
+
+
+def ask(content="Say 4"):
+    return [{"role": "user", "content": content}]
+
+
+def script(ask):
+    last = ask.question.split()[-1]
+    return " on" * 9999 if last == "forever" else f"<think> hm </think>{says(last, 3 + ask.index)}"
+
+
+@contextmanager
+def serving(solver, api_key=None, max_queue=500):
+    menu = Menu(plans=offered(solver, make_plan()), aliases=["mine"], max_n=32, open_ended=False)
+    running = server(Service(solver, menu, api_key, 10_000, max_queue))
+    with bound("127.0.0.1", 0) as listener:
+        thread = threading.Thread(target=running.run, args=([listener],))
+        thread.start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            running.should_exit = True
+            thread.join()
+
+
+@pytest.fixture(scope="module")
+def engine():
+    return ScriptedEngine(script, pause=0.002, context_length=12_000)
+
+
+@pytest.fixture(scope="module")
+def solver(engine):
+    with ptts.Solver(engine=engine, max_tokens=9000) as solver:
+        yield solver
+
+
+@pytest.fixture(scope="module")
+def url(solver):
+    with serving(solver) as url:
+        yield url
+
+
+def client(url, key="none"):
+    http = httpx.Client(trust_env=False)
+    return openai.OpenAI(base_url=f"{url}/v1", api_key=key, max_retries=0, http_client=http)
+
+
+def health(url):
+    return httpx.get(f"{url}/health", trust_env=False).json()
+
+
+def test_a_completion_holds_the_winner_and_the_whole_bill(url, engine):
+    before = engine.generated
+    reply = client(url).chat.completions.create(model="mine", messages=ask())
+    [choice] = reply.choices
+    assert (choice.message.role, choice.message.content) == ("assistant", "step \\boxed{4}")
+    assert (choice.message.reasoning_content, choice.finish_reason) == ("hm", "stop")
+    assert (choice.ptts["strategy"], choice.ptts["answer"]) == ("race", "4")
+    assert reply.usage.completion_tokens == engine.generated - before
+    assert reply.usage.total_tokens == reply.usage.completion_tokens + reply.usage.prefill_tokens
+
+
+def test_a_stream_and_the_fields_that_pick_a_strategy(url):
+    create = client(url).chat.completions.create
+    *chunks, last = create(
+        model="vote", messages=ask(), n=2, stream=True,
+        stream_options={"include_usage": True}, extra_body={"traces": 3},
+    )  # fmt: skip
+    second = [chunk.choices[0] for chunk in chunks if chunk.choices[0].index == 1]
+    assert "".join(choice.delta.content or "" for choice in second) == "step \\boxed{4}"
+    assert (second[-1].finish_reason, last.usage.traces_started) == ("stop", 6)
+    cut = create(model="any", messages=ask(), max_tokens=2, extra_body={"strategy": "single"})
+    assert (cut.choices[0].finish_reason, cut.usage.traces_started) == ("length", 1)
+
+
+def test_models_are_the_strategies_that_the_engine_can_serve(url):
+    names = [model.id for model in client(url).models.list()]
+    assert names[0] == "race"
+    assert {"deepprune", "mine"} <= set(names)
+    assert "latent" not in names
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "said"),
+    [
+        ({"model": "tests.scripted:as_strategy"}, 404, "not served"),
+        ({"strategy": "m1-parallel:os:system"}, 404, "not served"),
+        ({"model": "Qwen/Qwen3-4B"}, 404, "not served"),
+        ({"n": 3}, 400, "48 traces"),
+        ({"traces": 10**9}, 400, "allows 32"),
+        ({"n": 0}, 400, "n:"),
+        ({"temperature": -1}, 400, "temperature must be"),
+        ({"messages": []}, 400, "messages"),
+        ({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}, 400, "text in"),
+        ({"messages": [*ask(), {"role": "assistant", "content": "4"}]}, 400, "the user's"),
+        ({"tools": [{}]}, 400, "not supported"),
+        ({"messages": ask("x" * 10_000)}, 413, "10,000 bytes"),
+        ("[" * 5000, 400, "JSON"),
+    ],
+)
+def test_bad_requests_get_a_4xx_in_openais_form(url, engine, body, status, said):
+    asks = len(engine.asks)
+    content = body if isinstance(body, str) else json.dumps({"messages": ask(), **body})
+    reply = httpx.post(f"{url}/v1/chat/completions", content=content, trust_env=False)
+    assert (reply.status_code, len(engine.asks)) == (status, asks)
+    assert said in reply.json()["error"]["message"]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_prompt_that_is_too_long_is_the_clients_fault(stream):
+    with (
+        ptts.Solver(engine=ScriptedEngine(script, context_length=5)) as solver,
+        serving(solver) as url,
+        pytest.raises(openai.APIError, match="no room") as refusal,
+    ):
+        list(
+            client(url).chat.completions.create(model="vote", messages=ask("a " * 9), stream=stream)
+        )
+    assert refusal.value.code == "context_length_exceeded"
+
+
+def test_the_key_and_the_queue(solver):
+    with serving(solver, api_key="sesame", max_queue=1) as url:
+        with pytest.raises(openai.AuthenticationError):
+            client(url).models.list()
+        create = client(url, "sesame").chat.completions.create
+        with create(model="single", messages=ask("forever"), stream=True):
+            with pytest.raises(openai.RateLimitError):
+                create(model="single", messages=ask())
+            assert health(url) == {"requests": 1, "traces": 1}
+        eventually(lambda: health(url) == {"requests": 0, "traces": 0})
+
+
+async def crowd(url, lasting, brief, **fields):
+    """200 requests at once, streamed and not. Each third is abandoned once it is at work."""
+    limits = httpx.Limits(max_connections=None)
+    async with httpx.AsyncClient(base_url=url, limits=limits, timeout=300, trust_env=False) as http:
+
+        async def post(index):
+            messages = ask(brief(index) if index % 3 else lasting)
+            body = {"messages": messages, "stream": index % 2 == 0, **fields}
+            body |= {} if index % 3 else {"max_tokens": 1500, "temperature": 0}
+            return await http.post("/v1/chat/completions", json=body)
+
+        tasks = [asyncio.create_task(post(index)) for index in range(200)]
+        replies = await asyncio.gather(*(task for index, task in enumerate(tasks) if index % 3))
+        still_open = (await http.get("/health")).json()["requests"]
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+    return replies, still_open
+
+
+def test_abandoned_requests_leave_no_trace_running():
+    engine = ScriptedEngine(script, pause=0.05)
+    with ptts.Solver(engine=engine) as solver, serving(solver) as url:
+        replies, abandoned = asyncio.run(crowd(url, "forever", str, model="vote", traces=2))
+        eventually(lambda: health(url) == {"requests": 0, "traces": 0})
+        assert (abandoned, engine.live) == (67, {})
+    wanted = [f'"answer": "{index}"' for index in range(200) if index % 3]
+    assert all(text in reply.text for text, reply in zip(wanted, replies, strict=True))
+    assert max(len({ask.question for ask in batch}) for batch in engine.batches) > 10
+
+
+def test_live_vllm_holds_nothing_after_a_crowd(on_vllm):
+    story = "Tell a very long story about a lighthouse keeper."
+    with serving(on_vllm) as url:
+        replies, abandoned = asyncio.run(
+            crowd(url, story, lambda _: "Hi", model="single", max_tokens=2)
+        )
+        eventually(lambda: health(url) == {"requests": 0, "traces": 0})
+    assert ({reply.status_code for reply in replies}, abandoned) == ({200}, 67)
+    assert not on_vllm._model.engine.llm.llm_engine.has_unfinished_requests()

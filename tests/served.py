@@ -1,0 +1,64 @@
+"""Servers for tests, each on a free loopback port."""
+
+import json
+import threading
+import time
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+def eventually(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+
+
+def chunk(content=None, finish=None, **delta):
+    return {"choices": [{"delta": {"content": content, **delta}, "finish_reason": finish}]}
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def do_GET(self):
+        self._reply((200, {}, {"data": [{"id": name} for name in self.server.models]}))
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        if "Count to ten." in json.dumps(body) and self.server.answers_trials:
+            return self._reply([chunk("One", "length")])
+        self.server.requests.append((time.monotonic(), self.headers, body))
+        return self._reply(self.server.respond(body))
+
+    def _reply(self, reply):
+        status, headers, body = reply if isinstance(reply, tuple) else (200, {}, None)
+        self.send_response(status)
+        kind = "text/event-stream" if body is None else "application/json"
+        for name, value in {"content-type": kind, **headers}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        if body is not None:
+            self.wfile.write(json.dumps(body).encode())
+            return
+        try:
+            for event in reply:
+                data = event if isinstance(event, str) else json.dumps(event, ensure_ascii=False)
+                self.wfile.write(f"data: {data}\r\n\r\n".encode())
+        except OSError:
+            self.server.hang_ups += 1
+
+
+@contextmanager
+def mock_server(respond, models=("mock",), answers_trials=True):
+    """`respond` maps a body to the events of a stream, or to a status, headers and JSON."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+        server.respond, server.models, server.answers_trials = respond, models, answers_trials
+        server.requests, server.hang_ups = [], 0
+        server.url = f"http://127.0.0.1:{server.server_port}/v1"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
