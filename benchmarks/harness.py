@@ -45,7 +45,7 @@ def compare(
         _measure((baseline if args.side == "baseline" else ours)(args), args)
         return
 
-    print(f"{args.model}, {args.problems} problems x {args.n}, live on {_hardware()}")
+    print(f"{args.model}, {args.problems} problems x {args.n}, live on {hardware()}")
     ratios = []
     for seed in range(args.rounds):
         order = ["baseline", "ours"] if seed % 2 == 0 else ["ours", "baseline"]
@@ -56,8 +56,11 @@ def compare(
             side: f"{tokens:,.0f} tokens in {time:.1f} s" for side, (tokens, time) in runs.items()
         }
         print(f"  {baseline_name} {said['baseline']}; ptts {said['ours']}", flush=True)
-    spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
-    print(f"ptts / {baseline_name}: {median(ratios):.2f} (median of {len(ratios)}; {spread})")
+    print(f"ptts / {baseline_name}: {summary(ratios)}")
+
+
+def summary(ratios: list[float]) -> str:
+    return f"{median(ratios):.2f} (median of {len(ratios)}; {min(ratios):.2f} to {max(ratios):.2f})"
 
 
 def _measure(job: Job, args: argparse.Namespace) -> None:
@@ -84,7 +87,7 @@ def _in_subprocess(side: str, seed: int) -> tuple[float, float]:
     return float(tokens), float(seconds)
 
 
-def _hardware() -> str:
+def hardware() -> str:
     try:
         query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
         return subprocess.check_output(query, text=True).splitlines()[0]

@@ -126,7 +126,8 @@ class LiveTape:
     def probe(self, place: Place, length: int) -> "LiveTape":
         cue = self._source.format.cue(self.text(length))
         tokens = Tokens(self.tokens.decode, None)
-        tokens.insert(self.tokens.ids[:length] + self._source.format.encode(cue.text))
+        tokens.insert(self.tokens.ids[:length])
+        tokens.insert(self._source.encode(cue.text))
         room = self._source.model.engine.capacity.context_length - len(self.prompt_ids)
         greedy = Sampling(temperature=0, max_tokens=min(len(tokens.ids) + cue.max_tokens, room))
         probe = LiveTape(self._source, place, self._prompt, greedy, tokens, parent=self)
@@ -134,10 +135,10 @@ class LiveTape:
         return probe
 
     def text(self, length: int) -> str:
-        text = self.tokens.decode(self.tokens.ids[:length])
+        text = self.tokens.text(length)
         if self._sampling.stop and self.finish == "end" and length == self.length:
             # Only a stop string that the last token completed has ended the trace.
-            before = len(self.tokens.decode(self.tokens.ids[: length - 1]))
+            before = len(self.tokens.text(length - 1))
             starts = [text.find(stop, max(before - len(stop), 0)) for stop in self._sampling.stop]
             text = text[: min((at for at in starts if at >= 0), default=None)]
         return self._prompt.opened + text
@@ -170,7 +171,7 @@ class LiveTape:
         account = self._source.account
         request = Request(
             id_,
-            self.prompt_ids + self.tokens.ids,
+            self.prompt_ids + self.tokens.ids.tolist(),
             self._sampling,
             max_tokens=self._target - self.length,
             seed=derive_seed(account.seed, self._place, self._plays),
@@ -188,7 +189,23 @@ class LiveTape:
         return request, Stops(self._watches, lead_in)
 
     def receive(self, output: Output) -> None:
-        self._usage.generated_tokens += len(output.tokens)
+        count = len(output.tokens)
+        self._usage.generated_tokens += count
+        if (
+            output.finish
+            or output.error
+            or output.prefilled
+            or output.states
+            or output.scores
+            or self._cut
+        ):
+            self._receive_more_than_tokens(output)
+        else:
+            self.tokens.extend(output.tokens, output.statistics)
+            self.length += count
+            self._clock.stir()
+
+    def _receive_more_than_tokens(self, output: Output) -> None:
         if self.is_verdict:
             self._usage.verifier_tokens += output.prefilled
         else:
@@ -202,8 +219,7 @@ class LiveTape:
             return
         if output.scores:
             self.tokens.logprobs[-self.scored :] = array("f", output.scores)
-        if output.states:
-            self.tokens.states.update(enumerate(output.states, self.length))
+        self.tokens.states.update(enumerate(output.states, self.length))
         self.tokens.extend(output.tokens, output.statistics)
         self.length += len(output.tokens) - output.surplus
         if output.finish:

@@ -17,6 +17,8 @@ from ptts.core.engine import Engine, Output, Request
 
 # The rest is lost to partly filled blocks, and kept for probes.
 _USABLE_CACHE = 0.9
+# Measuring the cache in use takes a look at every request, so one measurement serves for a while.
+_STEPS_A_MEASUREMENT = 32
 
 
 class Holder(Protocol):
@@ -47,15 +49,20 @@ class _Footprint:
 
     def __init__(self) -> None:
         self.tokens = 0
-        self._counted: set[Holder] = set()
+        self.steps_left = _STEPS_A_MEASUREMENT
+        self._counted: dict[Holder, int] = {}
 
     def add(self, holders: Iterable[Holder]) -> None:
         for first in holders:
             holder: Holder | None = first
             while holder is not None and holder not in self._counted:
-                self._counted.add(holder)
-                self.tokens += holder.kv_tokens()
+                self._counted[holder] = tokens = holder.kv_tokens()
+                self.tokens += tokens
                 holder = holder.parent
+
+    def renew(self, holder: Holder) -> None:
+        self.tokens -= self._counted.pop(holder, 0)
+        self.add([holder])
 
 
 class Scheduler:
@@ -74,6 +81,7 @@ class Scheduler:
         self._aborts: list[int] = []
         self._door: deque[asyncio.Future[None]] = deque()
         self._planned = False
+        self._footprint = _Footprint()
 
     @property
     def load(self) -> int:
@@ -103,6 +111,7 @@ class Scheduler:
         """Urgent runs are short and hold up a decision, so they skip the queue."""
         if urgent:
             self._urgent.append(self._start(run))
+            self._footprint.renew(run)
         else:
             tenant.waiting[run] = None
         self._plan_soon()
@@ -125,15 +134,18 @@ class Scheduler:
         self._loop.call_soon_threadsafe(self._receive, outputs)
 
     def _receive(self, outputs: list[Output]) -> None:
+        running, generated = self._running, 0
         for output in outputs:
-            run = self._running.get(output.id)
+            run = running.get(output.id)
             if run is None:
                 continue
-            self.generated_tokens += len(output.tokens)
+            generated += len(output.tokens)
             if output.finish or output.error:
-                del self._running[output.id], self._request_ids[run]
+                del running[output.id], self._request_ids[run]
                 self._plan_soon()
             run.receive(output)
+        self.generated_tokens += generated
+        self._footprint.steps_left -= 1
 
     def _plan_soon(self) -> None:
         if not self._planned:
@@ -155,18 +167,26 @@ class Scheduler:
 
     def _admit(self, requests: list[tuple[Request, Stops | None]]) -> bool:
         """Add the requests that fit, and say whether there is room for another problem."""
+        if self._footprint.steps_left > 0 and self._fill(requests):
+            return True
+        if len(self._running) >= self._capacity.max_requests:
+            return False
+        self._footprint = _Footprint()  # the old one also counts what has ended since
+        self._footprint.add(self._running.values())
+        return self._fill(requests)
+
+    def _fill(self, requests: list[tuple[Request, Stops | None]]) -> bool:
         budget = self._capacity.kv_tokens * _USABLE_CACHE
-        slots = self._capacity.max_requests
-        footprint = _Footprint()
-        footprint.add(self._running.values())
+        slots, footprint = self._capacity.max_requests, self._footprint
         for tenant in self._tenants:
-            for run in list(tenant.waiting):
-                footprint.add([run])
+            for run in list(tenant.waiting) if tenant.waiting else ():
+                footprint.renew(run)
                 if self._running and (footprint.tokens > budget or len(self._running) >= slots):
                     return False
                 del tenant.waiting[run]
                 requests.append(self._start(run))
-            footprint.add(tenant.halted)
+            if tenant.halted:
+                footprint.add(tenant.halted)
         # Twice the slots, as a problem that is being scored has no request running.
         few_open = len(self._tenants) < 2 * slots
         return few_open and footprint.tokens < budget and len(self._running) < slots

@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ptts.core.errors import UsageError
 
@@ -14,18 +14,25 @@ DECODE_CONTEXT = 4
 
 @dataclass(slots=True)
 class Statistics:
-    """Log-probabilities of some tokens, before temperature and truncation."""
+    """Log-probabilities of some tokens, of the kind that the engine states."""
 
     logprobs: Sequence[float]
-    top_ids: Sequence[int] = ()
+    top_ids: list[int] = field(default_factory=list)
     """The k likeliest tokens at each position, best first, with the rows laid end to end."""
-    top_logprobs: Sequence[float] = ()
+    top_logprobs: list[float] = field(default_factory=list)
+
+    @classmethod
+    def blank(cls, tokens: int, k: int) -> "Statistics":
+        """For tokens that were not sampled."""
+        return cls([0.0] * tokens, [0] * tokens * k, [0.0] * tokens * k)
 
 
 class Tokens:
-    """Kept in flat arrays, since 64 long traces hold millions of log-probabilities."""
+    """Kept in flat arrays: long traces hold millions of numbers, and the garbage collector would
+    walk through lists of them again and again."""
 
     __slots__ = (
+        "_decoded",
         "confidences",
         "decode",
         "ids",
@@ -40,7 +47,7 @@ class Tokens:
     def __init__(self, decode: Decode, k: int | None) -> None:
         self.decode = decode
         self.k = k
-        self.ids: list[int] = []
+        self.ids = array("I")
         self.logprobs = array("f")
         self.confidences = array("f")
         self.states: dict[int, Sequence[float]] = {}
@@ -49,21 +56,37 @@ class Tokens:
         """The likeliest tokens are kept from here on: copies in every fork would swamp a tree."""
         self.top_ids = array("i")
         self.top_logprobs = array("f")
+        self._decoded = 0, ""
+        """A length and its text, from which that of a greater length goes on."""
 
     def extend(self, ids: Sequence[int], statistics: Statistics | None) -> None:
         self.ids.extend(ids)
         if statistics is not None:
             self.logprobs.extend(statistics.logprobs)
-            self.top_ids.extend(statistics.top_ids)
-            self.top_logprobs.extend(top := statistics.top_logprobs)
             if k := self.k:
-                self.confidences.extend(-sum(top[at : at + k]) / k for at in range(0, len(top), k))
+                self.top_ids.fromlist(statistics.top_ids)
+                self.top_logprobs.fromlist(top := statistics.top_logprobs)
+                if len(top) == k:  # one token, as in nearly every step
+                    self.confidences.append(-sum(top) / k)
+                else:
+                    rows = range(0, len(top), k)
+                    self.confidences.extend(-sum(top[at : at + k]) / k for at in rows)
+
+    def text(self, length: int) -> str:
+        """Only what is new since the last call is decoded, unless a character spans the join."""
+        known, text = self._decoded
+        start = max(known - DECODE_CONTEXT, 0)
+        if known > length or "\ufffd" in (lead := self.decode(self.ids[start:known])):
+            start, lead, text = 0, "", ""
+        text += self.decode(self.ids[start:length])[len(lead) :]
+        # An end token is hidden only while it is the last.
+        if length > known and self.decode(self.ids[length - 1 : length]):
+            self._decoded = length, text
+        return text
 
     def insert(self, ids: Sequence[int]) -> None:
         """Append tokens that were not sampled. Their statistics are zero."""
-        zeros = [0] * len(ids)
-        rows = zeros * (self.k or 0)
-        self.extend(ids, None if self.k is None else Statistics(zeros, rows, rows))
+        self.extend(ids, None if self.k is None else Statistics.blank(len(ids), self.k))
 
     def splice(self, other: "Tokens", start: int, stop: int) -> None:
         self.ids += other.ids[start:stop]
@@ -75,6 +98,8 @@ class Tokens:
     def head(self, length: int) -> "Tokens":
         copy = Tokens(self.decode, self.k)
         copy.splice(self, 0, length)
+        if self._decoded[0] <= length:
+            copy._decoded = self._decoded
         return copy
 
     def truncate(self, length: int) -> None:
@@ -120,7 +145,9 @@ class Token:
     @property
     def confidence(self) -> float:
         """Minus the mean log-probability of the likeliest tokens: large where the model is sure."""
-        return self._tokens.require(confidences=True).confidences[self._at]
+        return (self._tokens.confidences or self._tokens.require(confidences=True).confidences)[
+            self._at
+        ]
 
     @property
     def state(self) -> Sequence[float] | None:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Literal
 
+import numpy as np
+
 from ptts.core.clock import Clock
 from ptts.core.errors import UsageError
 from ptts.core.source import Place, Tape
@@ -69,7 +71,8 @@ class Trace:
     @property
     def latest(self) -> str:
         """The text that it has decoded since it last started or resumed."""
-        return self.text[len(self._tape.text(self._starts[-1][1])) :]
+        before = self._tape.text(self._starts[-1][1])
+        return self.text[len(before) :]
 
     @property
     def answer(self) -> str | None:
@@ -82,7 +85,7 @@ class Trace:
 
     @property
     def ids(self) -> list[int]:
-        return self._tape.tokens.ids[: self.length]
+        return self._tape.tokens.ids[: self.length].tolist()
 
     @property
     def mask(self) -> list[int]:
@@ -106,6 +109,17 @@ class Trace:
         ends = [length for _, length in self._starts[1:]] + [self.length]
         pairs = zip(self._starts, ends, strict=True)
         return [(time, time + end - start) for (time, start), end in pairs]
+
+    def mean(self, statistic: Literal["logprobs", "confidences"]) -> float:
+        """Over the tokens that were sampled."""
+        tokens, length = (
+            self._tape.tokens.require(confidences=statistic == "confidences"),
+            self.length,
+        )
+        given = sum(len(range(span.start, min(span.stop, length))) for span in self._tape.inserted)
+        # Those that were given have zeros.
+        total = np.frombuffer(getattr(tokens, statistic), np.float32, length).sum(dtype=float)
+        return float(total) / max(length - given, 1)
 
     def tokens(self, start: int = 0) -> Sequence[Token]:
         """Its tokens from `start` on, which may count from the end."""

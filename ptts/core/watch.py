@@ -38,4 +38,7 @@ def new_watch(condition: Condition) -> Watch:
 
 def first_hit(watch: Watch, tokens: Tokens, start: int, stop: int) -> int | None:
     """The length at which the watch fires, if it does on one of `tokens[start:stop]`."""
-    return next((at + 1 for at in range(start, stop) if watch(Token(tokens, at))), None)
+    for at in range(start, stop):
+        if watch(Token(tokens, at)):
+            return at + 1
+    return None

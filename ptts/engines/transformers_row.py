@@ -33,7 +33,7 @@ class Row:
         self.cached, self.unbilled, self.scores = len(self.ids), 0, []
         self.ids.append(token)
         if (k := self.request.logprobs) is not None:
-            output.statistics = Statistics([0], [0] * k, [0] * k)
+            output.statistics = Statistics.blank(1, k)
             if logprobs is not None:
                 top, ids = (each.tolist() for each in logprobs.topk(k))
                 output.statistics = Statistics([logprobs[token].item()], ids, top)

@@ -46,7 +46,7 @@ class DeepConf(Strategy):
         warmup = min(self.warmup or min(max(self.n // 4, 4), 16), self.n) if online else self.n
         traces = await ctx.wait(ctx.start(warmup))
         kind = "lowest" if online else self.score
-        scores = {trace: trace_score(_confidences(trace), window, kind) for trace in traces}
+        scores = {trace: trace_score(trace.confidences, window, kind) for trace in traces}
         bar, tally = await self._filter(ctx, scores)
 
         if online and not self._agreed(tally):
@@ -55,7 +55,7 @@ class DeepConf(Strategy):
             async for trace in ctx.as_finished(later):
                 if not trace.finished:
                     ctx.cancel([trace])
-                elif (score := trace_score(_confidences(trace), window, kind)) >= bar:
+                elif (score := trace_score(trace.confidences, window, kind)) >= bar:
                     await tally.add(trace, score)
                     if self._agreed(tally):
                         break
@@ -85,38 +85,23 @@ class DeepConf(Strategy):
 def trace_score(confidences: Sequence[float], window: int, kind: Score) -> float:
     if kind == "mean" or len(confidences) < window:
         return fmean(confidences or [0])
-    groups = [mean for mean in map(_Sliding(window).push, confidences) if mean is not None]
-    if kind == "tail":
-        return groups[-1]
-    return min(groups) if kind == "lowest" else fmean(sorted(groups)[: max(len(groups) // 10, 1)])
-
-
-def _confidences(trace: Trace) -> list[float]:
-    return [token.confidence for token in trace.tokens()]
-
-
-class _Sliding:
-    def __init__(self, window: int) -> None:
-        self._window = window
-        self._values: deque[float] = deque()
-        self._total = 0.0
-
-    def push(self, value: float) -> float | None:
-        """The mean of the window that ends with this value, once a window is full."""
-        self._values.append(value)
-        self._total += value
-        if len(self._values) > self._window:
-            self._total -= self._values.popleft()
-        return self._total / self._window if len(self._values) == self._window else None
+    totals = np.cumsum([0, *confidences])
+    groups = (totals[window:] - totals[:-window]) / window
+    if kind == "bottom-tenth":
+        return float(np.sort(groups)[: max(len(groups) // 10, 1)].mean())
+    return float(groups[-1] if kind == "tail" else groups.min())
 
 
 class _Unsure:
     """Fires when a full window's confidence is below the bar."""
 
     def __init__(self, window: int, bar: float) -> None:
-        self._sliding = _Sliding(window)
+        self._window = window
         self._bar = bar
+        # Running totals, as in `trace_score`, so that the two round alike.
+        self._totals = deque([0.0], maxlen=window + 1)
 
     def __call__(self, token: Token) -> bool:
-        mean = self._sliding.push(token.confidence)
-        return mean is not None and mean < self._bar
+        totals, window = self._totals, self._window
+        totals.append(total := totals[-1] + token.confidence)
+        return len(totals) > window and (total - totals[0]) / window < self._bar

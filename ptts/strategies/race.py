@@ -27,11 +27,11 @@ class Race(Strategy):
     n: int = option(16, "the most traces", at_least=1)
     care: float = option(1.0, "0.5 is cheaper, 2 more careful", at_least=0.01, at_most=100)
 
-    starters_squared: ClassVar[float] = 3.5
-    """For each of the n traces allowed: 7 start at n = 16, and 15 at n = 64."""
-    widening: ClassVar[float] = 0.2
+    starters_squared: ClassVar[float] = 3
+    """For each of the n traces allowed: 7 start at n = 16, and 14 at n = 64."""
+    widening: ClassVar[float] = 0.25
     """What each dissent adds to the field, as a share of the starters."""
-    price: ClassVar[float] = 0.4
+    price: ClassVar[float] = 0.5
     """The stake that is worth waiting one `length_scale` for."""
 
     async def solve(self, ctx: Context) -> Choice:

@@ -58,4 +58,9 @@ def best_first(nodes: Iterable[Node]) -> list[Node]:
 
 def _repeats(brood: Sequence[Trace]) -> list[Trace]:
     firsts: dict[tuple[int, ...], Trace] = {}
-    return [trace for trace in brood if firsts.setdefault(tuple(trace.ids), trace) is not trace]
+    return [trace for trace in brood if firsts.setdefault(_step(trace), trace) is not trace]
+
+
+def _step(trace: Trace) -> tuple[int, ...]:
+    [(began, ended)] = trace.spans
+    return tuple(token.id for token in trace.tokens(trace.length - (ended - began)))

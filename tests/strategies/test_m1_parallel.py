@@ -42,6 +42,6 @@ def test_replay_bills_the_losers_up_to_the_winners_end():
 
 
 def test_live(on_vllm):
-    [result] = on_vllm.solve(["What is 7 + 5?"], "m1-parallel", max_tokens=40, seed=0)
-    assert (result.error, result.usage.traces_started) == (None, 4)
-    assert result.answer is not None
+    [result] = on_vllm.solve(["What is 2 + 2?"], "m1-parallel", n=8, max_tokens=64, seed=0)
+    assert (result.error, result.usage.traces_started) == (None, 8)
+    assert result.usage.traces_cancelled > 0

@@ -22,7 +22,7 @@ def race(*runners, n=16, scale=256, jitter=None, aggregator=None, **options):
 
 
 @pytest.mark.parametrize(
-    ("n", "care", "starters"), [(1, 1, 1), (4, 1, 4), (16, 1, 7), (64, 1, 15), (64, 4, 30)]
+    ("n", "care", "starters"), [(1, 1, 1), (4, 1, 4), (16, 1, 7), (64, 1, 14), (64, 4, 28)]
 )
 def test_where_all_agree_only_the_starters_run(n, care, starters):
     result = race(*[(1, 20)] * n, n=n, care=care)
@@ -40,7 +40,7 @@ def test_two_that_agree_early_can_be_overturned():
 
 
 @pytest.mark.parametrize(
-    ("scale", "care", "deadline"), [(256, 1, 80), (512, 1, 160), (256, 2, 160)]
+    ("scale", "care", "deadline"), [(256, 1, 64), (512, 1, 128), (256, 2, 128)]
 )
 def test_stragglers_are_cut_at_a_deadline_that_follows_scale_and_care(scale, care, deadline):
     assert race((1, 5), (1, 6), scale=scale, care=care).usage.sequential_tokens == deadline
@@ -52,12 +52,12 @@ def test_one_answer_alone_never_ends_the_race():
 
 @pytest.mark.parametrize("dissent", [2, None])
 def test_a_dissent_widens_the_field(dissent):
-    assert race((1, 5), (dissent, 6), *[(1, 20)] * 5).usage.traces_started == 8
+    assert race((1, 5), (dissent, 6), *[(1, 20)] * 5).usage.traces_started == 9
 
 
 def test_scattered_answers_are_given_up_sooner_than_two_rivals():
-    scattered = race(*[(answer, 250) for answer in (3, 4, 5, 1, 2, 1, 2)], scale=512)
-    rivals = race(*[(answer, 250) for answer in (1, 2, 1, 2, 1, 2, 1)], scale=512)
+    scattered = race(*[(answer, 250) for answer in (3, 4, 5, 1, 2, 1, 2)], scale=640)
+    rivals = race(*[(answer, 250) for answer in (1, 2, 1, 2, 1, 2, 1)], scale=640)
     assert scattered.usage.sequential_tokens == 250 < rivals.usage.sequential_tokens
     assert rivals.stop_reason == "gave-up"
 

@@ -158,8 +158,7 @@ class Chat(Dialect):
     def ending(self, request: Request, missing: int, ended: bool) -> Output:
         output = Output(request.id, [END] * max(missing, ended))
         if (k := request.logprobs) is not None:
-            zeros = [0] * len(output.tokens)
-            output.statistics = Statistics(zeros, zeros * k, zeros * k)
+            output.statistics = Statistics.blank(len(output.tokens), k)
         return output
 
 

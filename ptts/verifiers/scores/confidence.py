@@ -1,10 +1,8 @@
 """Scores that come free with decoding."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import compress
 from math import exp
-from statistics import fmean
 
 from ptts.core.context import Context
 from ptts.core.options import option
@@ -21,7 +19,7 @@ class MeanLogprob(Verifier):
         return Needs(logprobs=0)
 
     async def score(self, ctx: Context, traces: Sequence[Trace]) -> list[float]:
-        return [_mean_of_sampled(trace.logprobs, trace) for trace in traces]
+        return [trace.mean("logprobs") for trace in traces]
 
     def weight(self, score: float) -> float:
         return exp(score)
@@ -38,8 +36,4 @@ class TokenConfidence(Verifier):
         return Needs(logprobs=self.k)
 
     async def score(self, ctx: Context, traces: Sequence[Trace]) -> list[float]:
-        return [_mean_of_sampled(trace.confidences, trace) for trace in traces]
-
-
-def _mean_of_sampled(values: Iterable[float], trace: Trace) -> float:
-    return fmean(list(compress(values, trace.mask)) or [0.0])
+        return [trace.mean("confidences") for trace in traces]
