@@ -1,90 +1,109 @@
-"""Times a baseline and ptts in turn, each in a fresh process, and prints the median ratio."""
+"""Times a baseline and ptts in turn, and prints the median ratio with its spread."""
 
-import argparse
 import json
 import os
-import platform
 import subprocess
 import sys
-from collections.abc import Callable
+from argparse import SUPPRESS, ArgumentParser, Namespace
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from statistics import median
 from time import perf_counter
+from typing import Any, NamedTuple
 
 from ptts.engines import DEMO_MODEL
+from ptts.eval.hardware import processor
 
 EXAMPLES = Path(__file__).parent.parent / "examples" / "problems.jsonl"
 TEMPERATURE = 0.7
 
-Job = Callable[[list[str], int, int], int]
-"""Solves questions with n traces of at most so many tokens each; returns the tokens generated."""
-Side = Callable[[argparse.Namespace], Job]
+os.environ.update(
+    DO_NOT_TRACK="1",
+    HF_HUB_DISABLE_TELEMETRY="1",
+    VLLM_NO_USAGE_STATS="1",
+    VLLM_HOST_IP="127.0.0.1",
+    GLOO_SOCKET_IFNAME="lo",
+)
 
 
-def compare(
-    baseline_name: str,
-    baseline: Side,
-    ours: Side,
-    *,
-    problems: int,
-    max_tokens: int = 160,
-    by_time: bool = False,
-) -> None:
-    """The ratio is of tokens a second or, `by_time`, of the time for the whole job."""
-    parser = argparse.ArgumentParser(description=sys.modules["__main__"].__doc__)
+class Timing(NamedTuple):
+    work: float
+    """Tokens, unless the benchmark says otherwise."""
+    seconds: float
+
+    def __str__(self) -> str:
+        return f"{self.work:,.0f} in {self.seconds:.1f} s"
+
+
+Job = Callable[[list[str], int, int], float]
+"""Solves questions with n traces of at most so many tokens each; returns the work done."""
+Side = Callable[[Namespace], Mapping[str, Job]]
+"""Loads a model, and names the jobs to time on it."""
+Round = dict[str, Timing]
+
+
+def arguments(*, problems: int, n: int = 16, max_tokens: int = 160) -> Namespace:
+    parser = ArgumentParser(description=sys.modules["__main__"].__doc__)
     parser.add_argument("--model", default=DEMO_MODEL)
     parser.add_argument("--file", type=Path, default=EXAMPLES, help="JSON Lines of problems")
     parser.add_argument("--problems", type=int, default=problems)
-    parser.add_argument("-n", type=int, default=16)
+    parser.add_argument("-n", type=int, default=n)
     parser.add_argument("--max-tokens", type=int, default=max_tokens)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--side", choices=["baseline", "ours"], help=argparse.SUPPRESS)
-    parser.add_argument("--seed", type=int, default=0, help=argparse.SUPPRESS)
-    args = parser.parse_args()
-    if args.side:
-        _measure((baseline if args.side == "baseline" else ours)(args), args)
-        return
-
-    print(f"{args.model}, {args.problems} problems x {args.n}, live on {hardware()}")
-    ratios = []
-    for seed in range(args.rounds):
-        order = ["baseline", "ours"] if seed % 2 == 0 else ["ours", "baseline"]
-        runs = {side: _in_subprocess(side, seed) for side in order}
-        speed = {side: (1 if by_time else tokens) / time for side, (tokens, time) in runs.items()}
-        ratios.append(speed["ours"] / speed["baseline"])
-        said = {
-            side: f"{tokens:,.0f} tokens in {time:.1f} s" for side, (tokens, time) in runs.items()
-        }
-        print(f"  {baseline_name} {said['baseline']}; ptts {said['ours']}", flush=True)
-    print(f"ptts / {baseline_name}: {summary(ratios)}")
+    parser.add_argument("--child", nargs=3, help=SUPPRESS)
+    return parser.parse_args()
 
 
-def summary(ratios: list[float]) -> str:
+def problems_of(args: Namespace) -> list[dict[str, Any]]:
+    return list(map(json.loads, args.file.read_text().splitlines()[: args.problems]))
+
+
+def announce(args: Namespace) -> None:
+    print(f"{args.model}, {args.problems} problems x {args.n}, live on {hardware()}", flush=True)
+
+
+def in_fresh_processes(args: Namespace, *sides: Side, scratch: str = "") -> list[Round]:
+    """Each side has the machine to itself, and they take turns to go first."""
+    if args.child:
+        index, seed, args.scratch = args.child
+        args.seed = int(seed)
+        print(f"\nmeasured {json.dumps(timed(sides[int(index)](args).items(), args))}", flush=True)
+        sys.exit()
+
+    def one_round(seed: int) -> Round:
+        order = _in_turn(range(len(sides)), seed)
+        return {k: v for index in order for k, v in _in_child(index, seed, scratch).items()}
+
+    return _rounds(one_round, args)
+
+
+def in_this_process(args: Namespace, jobs: Mapping[str, Job]) -> list[Round]:
+    """For jobs that share one loaded model."""
+    return _rounds(lambda turn: timed(_in_turn(jobs.items(), turn), args), args)
+
+
+def timed(jobs: Iterable[tuple[str, Job]], args: Namespace) -> Round:
+    questions, timings = [problem["problem"] for problem in problems_of(args)], {}
+    for name, job in jobs:
+        job(["A warm-up."], args.n, 4)
+        began = perf_counter()
+        timings[name] = Timing(job(questions, args.n, args.max_tokens), perf_counter() - began)
+    return timings
+
+
+def print_rate(rounds: list[Round], ours: str, baseline: str, unit: str = "tokens") -> None:
+    rates = [{name: work / seconds for name, (work, seconds) in r.items()} for r in rounds]
+    print(f"{ours} / {baseline}, {unit} a second: {summary(r[ours] / r[baseline] for r in rates)}")
+
+
+def print_speed(rounds: list[Round], ours: str, baseline: str) -> None:
+    ratios = (each[baseline].seconds / each[ours].seconds for each in rounds)
+    print(f"{ours} against {baseline}, times as fast: {summary(ratios)}")
+
+
+def summary(values: Iterable[float]) -> str:
+    ratios = list(values)
     return f"{median(ratios):.2f} (median of {len(ratios)}; {min(ratios):.2f} to {max(ratios):.2f})"
-
-
-def _measure(job: Job, args: argparse.Namespace) -> None:
-    lines = args.file.read_text().splitlines()[: args.problems]
-    job(["A warm-up."], 2, 8)
-    began = perf_counter()
-    tokens = job([json.loads(line)["problem"] for line in lines], args.n, args.max_tokens)
-    print(f"\nmeasured {tokens} {perf_counter() - began}")
-
-
-def _in_subprocess(side: str, seed: int) -> tuple[float, float]:
-    private = {
-        "DO_NOT_TRACK": "1",
-        "HF_HUB_DISABLE_TELEMETRY": "1",
-        "VLLM_NO_USAGE_STATS": "1",
-        "VLLM_HOST_IP": "127.0.0.1",
-        "GLOO_SOCKET_IFNAME": "lo",
-    }
-    command = [sys.executable, *sys.argv, "--side", side, "--seed", str(seed)]
-    child = subprocess.run(command, capture_output=True, text=True, env=os.environ | private)
-    if child.returncode:
-        sys.exit(child.stderr)
-    tokens, seconds, *_ = child.stdout.rpartition("\nmeasured ")[2].split()
-    return float(tokens), float(seconds)
 
 
 def hardware() -> str:
@@ -92,4 +111,26 @@ def hardware() -> str:
         query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
         return subprocess.check_output(query, text=True).splitlines()[0]
     except (OSError, subprocess.CalledProcessError):
-        return f"{os.cpu_count()} {platform.machine()} CPU cores"
+        return processor()
+
+
+def _rounds(one_round: Callable[[int], Round], args: Namespace) -> list[Round]:
+    announce(args)
+    rounds = []
+    for turn in range(args.rounds):
+        rounds.append(one_round(turn))
+        print("  " + "; ".join(f"{k}: {v}" for k, v in sorted(rounds[-1].items())), flush=True)
+    return rounds
+
+
+def _in_turn(items: Iterable[Any], turn: int) -> list[Any]:
+    return list(items)[:: -1 if turn % 2 else 1]
+
+
+def _in_child(index: int, seed: int, scratch: str) -> Round:
+    command = [sys.executable, *sys.argv, "--child", str(index), str(seed), scratch]
+    child = subprocess.run(command, capture_output=True, text=True)
+    if child.returncode:
+        sys.exit(child.stderr)
+    measured = child.stdout.rpartition("\nmeasured ")[2].splitlines()[0]
+    return {name: Timing(*timing) for name, timing in json.loads(measured).items()}

@@ -15,7 +15,7 @@ from ptts.core.sampling import Sampling
 from ptts.core.tokens import Statistics
 from ptts.engines import FEATURES
 
-N = 16
+N = 8
 WORD, END, CUE, ANSWER = range(4)
 
 
@@ -98,7 +98,7 @@ def compare(
 ) -> None:
     pairs = [(speed(strategy, *small), speed(strategy, *large)) for _ in range(rounds)]
     fastest = median(large for _, large in pairs)
-    ratios = summary([small / large for small, large in pairs])
+    ratios = summary(small / large for small, large in pairs)
     print(f"{strategy}, {label}: time a token {ratios}; {fastest:,.0f} tokens a second", flush=True)
 
 
@@ -108,17 +108,12 @@ def main() -> None:
     rounds = parser.parse_known_args()[0].rounds
     print(f"No model, on {hardware()}")
     for strategy in ("vote", "deepconf"):
-        problems = 256 if strategy == "vote" else 1024
-        length = 1000 if strategy == "vote" else 250
-        compare(
-            "4,096 live traces / 410",
-            strategy,
-            (410, length, problems // 4),
-            (4096, length, problems),
-            rounds,
-        )
+        # DeepConf runs half of a problem's traces at a time.
+        filling = 4096 // N * (1 if strategy == "vote" else 2)
+        small, large = (410, 500, filling // 4), (4096, 500, filling)
+        compare("4,096 live traces / 410", strategy, small, large, rounds)
     for strategy in ("vote", "race", "deepconf", "parallel-probe", "dpts"):
-        compare("32,000 tokens / 3,200", strategy, (256, 3200, 2), (256, 32_000, 2), rounds)
+        compare("32,000 tokens / 3,200", strategy, (256, 3200, 4), (256, 32_000, 4), rounds)
 
 
 if __name__ == "__main__":

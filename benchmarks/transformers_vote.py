@@ -1,13 +1,12 @@
 """The transformers engine against `model.generate`, with all the traces in one batch."""
 
 from argparse import Namespace
-from functools import partial
 
-from harness import TEMPERATURE, Job, compare
+from harness import TEMPERATURE, Job, arguments, in_fresh_processes, print_rate
 from solving import solving
 
 
-def model_generate(args: Namespace) -> Job:
+def model_generate(args: Namespace) -> dict[str, Job]:
     import torch
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
@@ -33,8 +32,10 @@ def model_generate(args: Namespace) -> Job:
         # Up to and including each row's first end token: the padding after it is no output.
         return int((ended.cumsum(1) - ended == 0).sum())
 
-    return job
+    return {"model.generate": job}
 
 
 if __name__ == "__main__":
-    compare("model.generate", model_generate, partial(solving, "vote", "transformers"), problems=3)
+    ours = solving("vote", "transformers")
+    rounds = in_fresh_processes(arguments(problems=3), model_generate, ours)
+    print_rate(rounds, "vote", "model.generate")

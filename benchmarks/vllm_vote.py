@@ -1,16 +1,19 @@
 """What the runtime costs: `vote` on vLLM against a bare `LLM.generate(n=N)`."""
 
+import json
 import os
 from argparse import Namespace
-from functools import partial
+from pathlib import Path
+from typing import Any
 
-from harness import TEMPERATURE, Job, compare
+from harness import TEMPERATURE, Job, arguments, in_fresh_processes, print_rate
 from solving import solving
 
 from ptts.engines import vllm_setup
 
 
-def bare_generate(args: Namespace) -> Job:
+def bare_generate(args: Namespace) -> dict[str, Job]:
+    """Given a scratch folder, it leaves its samples there."""
     # On a CPU it is fastest in-process. On a GPU it keeps its default, a process of its own.
     if vllm_setup.device() == "cpu":
         os.environ["VLLM_ENABLE_V1_MULTIPROCESSING"] = "0"
@@ -25,10 +28,19 @@ def bare_generate(args: Namespace) -> Job:
         )
         params = SamplingParams(n=n, max_tokens=max_tokens, temperature=TEMPERATURE, seed=args.seed)
         outputs = llm.generate(prompts, params, use_tqdm=False)
+        if args.scratch:
+            samples = [list(map(_recorded, output.outputs)) for output in outputs]
+            Path(args.scratch, f"{args.seed}.json").write_text(json.dumps(samples))
         return sum(len(sample.token_ids) for output in outputs for sample in output.outputs)
 
-    return job
+    return {"LLM.generate": job}
+
+
+def _recorded(sample: Any) -> dict[str, Any]:
+    truncated = sample.finish_reason == "length"
+    return {"tokens": len(sample.token_ids), "text": sample.text, "truncated": truncated}
 
 
 if __name__ == "__main__":
-    compare("LLM.generate", bare_generate, partial(solving, "vote", "vllm"), problems=6)
+    rounds = in_fresh_processes(arguments(problems=6), bare_generate, solving("vote"))
+    print_rate(rounds, "vote", "LLM.generate")

@@ -10,6 +10,7 @@ from typing import Literal, TypeVar
 
 from ptts.core.engine import Engine, Output, Request
 from ptts.core.errors import EngineLostError, ModelError, describe
+from ptts.core.garbage import seldom_collected
 from ptts.core.tokens import Tokens
 from ptts.core.watch import Watch, first_hit
 
@@ -80,12 +81,16 @@ class Driver:
         closed.result()
 
     def _serve(self) -> None:
-        while True:
-            while not self._live or not self._commands.empty():
-                if (command := self._commands.get()) is None:
-                    return
-                self._guarded(command)
-            self._guarded(self._step)
+        while (command := self._commands.get()) is not None:
+            self._guarded(command)
+            with seldom_collected():
+                while self._live:
+                    if self._commands.empty():
+                        self._guarded(self._step)
+                    elif (command := self._commands.get()) is None:
+                        return
+                    else:
+                        self._guarded(command)
 
     def _guarded(self, action: Callable[[], None]) -> None:
         try:
@@ -153,7 +158,7 @@ class Driver:
 
 def _with_surplus(output: Output, late: dict[int, Output]) -> Output:
     if more := late.get(output.id):
-        output.tokens = [*output.tokens, *more.tokens]
+        output.tokens += more.tokens
         output.surplus += len(more.tokens)
         output.prefilled += more.prefilled
     return output

@@ -4,7 +4,7 @@ Strategies never meet this interface. It is for those who add an engine.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, runtime_checkable
 
 from ptts.core.decoding import Decoding
@@ -39,7 +39,7 @@ class Output:
     """What one request gained in one step."""
 
     id: int
-    tokens: Sequence[int] = ()
+    tokens: list[int] = field(default_factory=list)
     finish: Literal["end", "limit", "halt", "abort"] | None = None
     """Engines report "end" or "limit", in the same output as the last token."""
     prefilled: int = 0
@@ -54,22 +54,23 @@ class Output:
     """Under latent decoding, the hidden states that the first of `tokens` stand for."""
 
     def absorb(self, later: "Output") -> None:
-        """For an engine that decodes ahead: a step reports each request once."""
-        self.tokens, self.states = [*self.tokens, *later.tokens], [*self.states, *later.states]
-        self.prefilled += later.prefilled
-        self.finish, self.error, self.scores = (
-            later.finish,
-            later.error,
-            self.scores or later.scores,
-        )
-        if (mine := self.statistics) and (more := later.statistics):
-            self.statistics = Statistics(
-                [*mine.logprobs, *more.logprobs],
-                [*mine.top_ids, *more.top_ids],
-                [*mine.top_logprobs, *more.top_logprobs],
-            )
-        else:
-            self.statistics = mine or later.statistics
+        """Become what the request gained in both steps."""
+        self.tokens += later.tokens
+        if more := later.statistics:
+            if mine := self.statistics:
+                mine.logprobs += more.logprobs
+                mine.top_ids += more.top_ids
+                mine.top_logprobs += more.top_logprobs
+            else:
+                self.statistics = more
+        if later.is_eventful():
+            self.finish, self.error, self.surplus = later.finish, later.error, later.surplus
+            self.prefilled += later.prefilled
+            self.scores, self.states = self.scores or later.scores, [*self.states, *later.states]
+
+    def is_eventful(self) -> bool:
+        """Whether it holds more than tokens and their statistics. Nearly all do not."""
+        return bool(self.finish or self.error or self.prefilled or self.states or self.scores)
 
 
 @dataclass(frozen=True, kw_only=True)

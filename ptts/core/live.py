@@ -96,13 +96,15 @@ class LiveSource:
         prompt = Prompt(*self.format.prompt(question, think=opening.think))
         # Where the template has opened the thinking, a prefix from another trace repeats that.
         given = [opening.prefix.removeprefix(prompt.opened), opening.scored]
-        sampling, k = self._sampling.updated(**opening.sampling), self.account.run.needs.logprobs
+        sampling, needs = self._sampling.updated(**opening.sampling), self.account.run.needs
+        tokens = Tokens(self.format.decode, needs.logprobs, needs.alternatives)
         needed = 1 + sum(len(self.encode(text)) for text in given if text)
         if opening.verdict:
             sampling = Sampling(temperature=0, max_tokens=needed)
             k = 0 if opening.scored else min(_VERDICT_LOGPROBS, self._capacity.max_logprobs)
+            tokens = Tokens(self.format.decode, k, alternatives=True)
         sampling = self._fit(prompt, needed, sampling)
-        root = LiveTape(self, (), prompt, sampling, Tokens(self.format.decode, k), parent=prompt)
+        root = LiveTape(self, (), prompt, sampling, tokens, parent=prompt)
         tapes = [root.fork(place, 0, given, {}) for place in places]
         for tape in tapes:
             tape.is_verdict, tape.decoding = opening.verdict, opening.decoding

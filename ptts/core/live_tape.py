@@ -184,21 +184,14 @@ class LiveTape:
         self.decoding = None
         if not self._watches:
             return request, None
-        lead_in = Tokens(self.tokens.decode, self.tokens.k)
+        lead_in = self.tokens.head(0)
         lead_in.insert(request.prompt[-DECODE_CONTEXT:])
         return request, Stops(self._watches, lead_in)
 
     def receive(self, output: Output) -> None:
         count = len(output.tokens)
         self._usage.generated_tokens += count
-        if (
-            output.finish
-            or output.error
-            or output.prefilled
-            or output.states
-            or output.scores
-            or self._cut
-        ):
+        if self._cut or output.is_eventful():
             self._receive_more_than_tokens(output)
         else:
             self.tokens.extend(output.tokens, output.statistics)

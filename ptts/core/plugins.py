@@ -5,7 +5,7 @@ from __future__ import annotations
 import reprlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence, Sized
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from math import isfinite
 from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
@@ -38,8 +38,11 @@ class Needs:
 
     features: tuple[str, ...] = ()
     """Of the engine: "text", "probes", "prompts" of its own, "forks" and prefixes, "scoring"."""
+    _: KW_ONLY
     logprobs: int | None = None
-    """0 for those of the sampled tokens, k for those of the k likeliest as well."""
+    """0 for those of the sampled tokens, k for confidences over the k likeliest as well."""
+    alternatives: bool = False
+    """Whether it reads those k tokens themselves."""
     helpers: tuple[Helper[Any, Any], ...] = ()
     scores: bool = False
     """Whether it calls `ctx.score` or `ctx.weigh`, so that the run must have a verifier."""
@@ -50,10 +53,11 @@ class Needs:
         widths = [k for k in (self.logprobs, other.logprobs) if k is not None]
         return Needs(
             (*self.features, *other.features),
-            max(widths, default=None),
-            (*self.helpers, *other.helpers),
-            self.scores or other.scores,
-            (*self.roles, *other.roles),
+            logprobs=max(widths, default=None),
+            alternatives=self.alternatives or other.alternatives,
+            helpers=(*self.helpers, *other.helpers),
+            scores=self.scores or other.scores,
+            roles=(*self.roles, *other.roles),
         )
 
 

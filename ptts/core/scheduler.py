@@ -8,12 +8,13 @@ opens only when nothing waits. If an estimate proves too low, the engine preempt
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from itertools import count
 from typing import Protocol
 
 from ptts.core.driver import Driver, Stops
 from ptts.core.engine import Engine, Output, Request
+from ptts.core.mailbox import Mailbox
 
 # The rest is lost to partly filled blocks, and kept for probes.
 _USABLE_CACHE = 0.9
@@ -70,7 +71,7 @@ class Scheduler:
 
     def __init__(self, load: Callable[[], Engine], loop: asyncio.AbstractEventLoop) -> None:
         self._loop = loop
-        self.driver = Driver(load, self._post)
+        self.driver = Driver(load, Mailbox(loop, self._receive).post)
         self.generated_tokens = 0
         self._capacity = self.driver.engine.capacity
         self._ids = count()
@@ -130,10 +131,7 @@ class Scheduler:
         self._running[id_] = run
         return run.request(id_)
 
-    def _post(self, outputs: list[Output]) -> None:
-        self._loop.call_soon_threadsafe(self._receive, outputs)
-
-    def _receive(self, outputs: list[Output]) -> None:
+    def _receive(self, outputs: Collection[Output]) -> None:
         running, generated = self._running, 0
         for output in outputs:
             run = running.get(output.id)

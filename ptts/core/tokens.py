@@ -16,7 +16,7 @@ DECODE_CONTEXT = 4
 class Statistics:
     """Log-probabilities of some tokens, of the kind that the engine states."""
 
-    logprobs: Sequence[float]
+    logprobs: list[float]
     top_ids: list[int] = field(default_factory=list)
     """The k likeliest tokens at each position, best first, with the rows laid end to end."""
     top_logprobs: list[float] = field(default_factory=list)
@@ -33,6 +33,7 @@ class Tokens:
 
     __slots__ = (
         "_decoded",
+        "alternatives",
         "confidences",
         "decode",
         "ids",
@@ -44,9 +45,11 @@ class Tokens:
         "top_logprobs",
     )
 
-    def __init__(self, decode: Decode, k: int | None) -> None:
+    def __init__(self, decode: Decode, k: int | None, alternatives: bool = False) -> None:
         self.decode = decode
         self.k = k
+        self.alternatives = alternatives
+        """Whether the k likeliest tokens are kept, at 8k bytes a token, or only `confidences`."""
         self.ids = array("I")
         self.logprobs = array("f")
         self.confidences = array("f")
@@ -62,15 +65,17 @@ class Tokens:
     def extend(self, ids: Sequence[int], statistics: Statistics | None) -> None:
         self.ids.extend(ids)
         if statistics is not None:
-            self.logprobs.extend(statistics.logprobs)
+            self.logprobs.fromlist(statistics.logprobs)
             if k := self.k:
-                self.top_ids.fromlist(statistics.top_ids)
-                self.top_logprobs.fromlist(top := statistics.top_logprobs)
+                top = statistics.top_logprobs
+                if self.alternatives:
+                    self.top_ids.fromlist(statistics.top_ids)
+                    self.top_logprobs.fromlist(top)
                 if len(top) == k:  # one token, as in nearly every step
                     self.confidences.append(-sum(top) / k)
                 else:
-                    rows = range(0, len(top), k)
-                    self.confidences.extend(-sum(top[at : at + k]) / k for at in rows)
+                    rows = zip(*[iter(top)] * k, strict=True)
+                    self.confidences.fromlist([-total / k for total in map(sum, rows)])
 
     def text(self, length: int) -> str:
         """Only what is new since the last call is decoded, unless a character spans the join."""
@@ -96,7 +101,7 @@ class Tokens:
         del self.top_ids[:], self.top_logprobs[:]
 
     def head(self, length: int) -> "Tokens":
-        copy = Tokens(self.decode, self.k)
+        copy = Tokens(self.decode, self.k, self.alternatives)
         copy.splice(self, 0, length)
         if self._decoded[0] <= length:
             copy._decoded = self._decoded
@@ -111,11 +116,14 @@ class Tokens:
         row, k = at - self.top_from, self.k or 0
         return slice(row * k, (row + 1) * k) if row >= 0 else slice(0, 0)
 
-    def require(self, *, confidences: bool = False) -> "Tokens":
-        if self.k is None or (confidences and not self.k):
-            k = 20 if confidences else 0
-            raise UsageError(f"log-probabilities were not asked for: set `Needs(logprobs={k})`")
-        return self
+    def require(self, *, confidences: bool = False, alternatives: bool = False) -> "Tokens":
+        if alternatives and not self.alternatives:
+            needs = "logprobs=20, alternatives=True"
+        elif self.k is None or (confidences and not self.k):
+            needs = f"logprobs={20 if confidences else 0}"
+        else:
+            return self
+        raise UsageError(f"log-probabilities were not asked for: set `Needs({needs})`")
 
 
 class Token:
@@ -145,9 +153,8 @@ class Token:
     @property
     def confidence(self) -> float:
         """Minus the mean log-probability of the likeliest tokens: large where the model is sure."""
-        return (self._tokens.confidences or self._tokens.require(confidences=True).confidences)[
-            self._at
-        ]
+        values = self._tokens.confidences or self._tokens.require(confidences=True).confidences
+        return values[self._at]
 
     @property
     def state(self) -> Sequence[float] | None:
@@ -157,11 +164,11 @@ class Token:
     @property
     def top_ids(self) -> Sequence[int]:
         """The likeliest tokens here, best first. A fork has none for the tokens it inherited."""
-        return self._tokens.require().top_ids[self._tokens.top_row(self._at)]
+        return self._tokens.require(alternatives=True).top_ids[self._tokens.top_row(self._at)]
 
     @property
     def top_logprobs(self) -> Sequence[float]:
-        return self._tokens.require().top_logprobs[self._tokens.top_row(self._at)]
+        return self._tokens.require(alternatives=True).top_logprobs[self._tokens.top_row(self._at)]
 
     @property
     def alternatives(self) -> dict[str, float]:

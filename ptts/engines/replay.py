@@ -138,7 +138,7 @@ class _Tape:
         statistics = None
         if k is not None:
             top = [-confidence for confidence in sample.confidences or ()] if k else []
-            statistics = Statistics(sample.logprobs or [nan] * sample.tokens, [0] * len(top), top)
+            statistics = Statistics(list(sample.logprobs or [nan] * sample.tokens), [], top)
         tokens.extend(range(sample.tokens), statistics)
         return tokens
 

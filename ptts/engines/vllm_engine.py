@@ -133,7 +133,7 @@ class VllmEngine:
         name = update.request_id
         request = self._requests[name]
         completion = update.outputs[0]
-        output = Output(request.id, completion.token_ids)
+        output = Output(request.id, list(completion.token_ids))
         if name in self._unbilled:
             self._unbilled.remove(name)
             output.prefilled = len(request.prompt) - (update.num_cached_tokens or 0)

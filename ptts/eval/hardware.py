@@ -14,7 +14,7 @@ def describe_source(engine: str) -> str:
         return "replayed from a recording"
     if engine == "server":
         return "live on a server whose hardware is not known"
-    return f"live with {engine} on {_gpus() or _processor()}"
+    return f"live with {engine} on {_gpus() or processor()}"
 
 
 def _gpus() -> str | None:
@@ -26,7 +26,7 @@ def _gpus() -> str | None:
     return "an Apple GPU" if torch.backends.mps.is_available() else None
 
 
-def _processor() -> str:
+def processor() -> str:
     name = platform.machine()
     with suppress(OSError):
         if found := re.search(r"model name\s*:\s*(.+)", Path("/proc/cpuinfo").read_text()):

@@ -34,7 +34,7 @@ class Dts(Strategy):
 
     @property
     def needs(self) -> Needs:
-        return Needs(("forks",), logprobs=self.k)
+        return Needs(("forks",), logprobs=self.k, alternatives=True)
 
     async def solve(self, ctx: Context) -> Choice:
         wanted = 1 if self.form == "greedy" else self.votes

@@ -83,6 +83,7 @@ def test_two_real_replicas_give_each_problem_once_when_one_is_killed(tiny_model,
     model = tiny_model()
     (tmp_path / "p.jsonl").write_text("".join(f'{{"problem": "Q{i}"}}\n' for i in range(40)))
     loopback_only = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"]
+    loopback_only += ["--unshare-pid", "--proc", "/proc"]  # so that none of Ray outlives the test
     solve = ["solve", "p.jsonl", "--model", model, "--engine", "transformers", "--replicas", "2"]
     solve += ["--strategy", "deepprune", "-n", "2", "--max-tokens", "40", "-o", "out.jsonl"]
     solve += ["--engine-arg", "max_num_seqs=4"]
@@ -97,6 +98,7 @@ def test_two_real_replicas_give_each_problem_once_when_one_is_killed(tiny_model,
         env=os.environ | home,
         capture_output=True,
         text=True,
+        timeout=240,
     )
     assert ended.returncode == 0, ended.stderr
     results = list(map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines()))

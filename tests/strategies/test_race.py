@@ -22,7 +22,7 @@ def race(*runners, n=16, scale=256, jitter=None, aggregator=None, **options):
 
 
 @pytest.mark.parametrize(
-    ("n", "care", "starters"), [(1, 1, 1), (4, 1, 4), (16, 1, 7), (64, 1, 14), (64, 4, 28)]
+    ("n", "care", "starters"), [(1, 1, 1), (4, 1, 3), (16, 1, 7), (64, 1, 14), (64, 4, 28)]
 )
 def test_where_all_agree_only_the_starters_run(n, care, starters):
     result = race(*[(1, 20)] * n, n=n, care=care)
