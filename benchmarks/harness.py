@@ -31,6 +31,10 @@ class Timing(NamedTuple):
     """Tokens, unless the benchmark says otherwise."""
     seconds: float
 
+    @property
+    def rate(self) -> float:
+        return self.work / self.seconds
+
     def __str__(self) -> str:
         return f"{self.work:,.0f} in {self.seconds:.1f} s"
 
@@ -92,8 +96,8 @@ def timed(jobs: Iterable[tuple[str, Job]], args: Namespace) -> Round:
 
 
 def print_rate(rounds: list[Round], ours: str, baseline: str, unit: str = "tokens") -> None:
-    rates = [{name: work / seconds for name, (work, seconds) in r.items()} for r in rounds]
-    print(f"{ours} / {baseline}, {unit} a second: {summary(r[ours] / r[baseline] for r in rates)}")
+    ratios = (each[ours].rate / each[baseline].rate for each in rounds if each[baseline].work)
+    print(f"{ours} / {baseline}, {unit} a second: {summary(ratios)}")
 
 
 def print_speed(rounds: list[Round], ours: str, baseline: str) -> None:
