@@ -110,8 +110,7 @@ def seed():
     random.seed(5), numpy.random.seed(5), torch.manual_seed(5)
 
 seed(); expected = draws(); seed()
-ngram = {"method": "ngram", "num_speculative_tokens": 3, "prompt_lookup_max": 3}
-solver = ptts.Solver(engine_args={"speculative_config": ngram, **%r}, max_tokens=8)
+solver = ptts.Solver(speculate="ngram", engine_args=%r, max_tokens=8)
 kept = draws() == expected
 
 class Count(ptts.Strategy):
@@ -120,16 +119,18 @@ class Count(ptts.Strategy):
         return ptts.Choice(str(trace.length), trace.text)
 
 [result] = solver.solve([{"problem": "Go on.", "answer": "\\\\sqrt{64}"}], Count())
-print(json.dumps([solver._model.engine.name, result.correct, kept]))
+engine = solver._model.engine
+drafts = [m.value for m in engine.llm.get_metrics() if m.name == "vllm:spec_decode_num_drafts"]
+print(json.dumps([engine.name, result.correct, kept, sum(drafts) > 0]))
 """
 
 
 @pytest.mark.model
-def test_a_script_needs_no_main_guard_and_keeps_its_stdout_and_its_random_state(tmp_path):
+def test_a_script_speculates_with_no_main_guard_and_keeps_its_stdout_and_random_state(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT % SMALL)
     child = subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True, text=True)
     assert child.returncode == 0, child.stderr
-    assert json.loads(child.stdout) == ["vllm", True, True]
+    assert json.loads(child.stdout) == ["vllm", True, True, True]
 
 
 @pytest.mark.model
