@@ -1,4 +1,4 @@
-"""Groups with a gradient, each second: refilling and oversampling against sampling and filtering."""
+"""Useful groups a second: refilling and oversampling, against plain sampling and filtering."""
 
 from functools import partial
 

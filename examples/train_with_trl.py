@@ -19,7 +19,8 @@ def main() -> None:
         {"prompt": [{"role": "user", "content": each["problem"]}], "answer": each["answer"]}
         for each in problems
     ]
-    with ptts.Solver(MODEL, engine="transformers") as solver, TemporaryDirectory() as folder:
+    solver = ptts.Solver(MODEL, engine="transformers", instruction="")
+    with solver, TemporaryDirectory() as folder:
         config = GRPOConfig(
             folder,
             max_steps=3,

@@ -24,6 +24,7 @@ from ptts.plan import Plan
 log = logging.getLogger("ptts")
 
 _SERVED = re.compile(r"(?P<model>[^@]*)@(?P<base_url>https?://.+)")
+_CONNECTION = ("api_key_env", "timeout", "retries", "backoff", "concurrency")
 
 
 class Models:
@@ -36,20 +37,31 @@ class Models:
     ) -> None:
         if isinstance(replicas, bool) or not isinstance(replicas, int) or replicas < 1:
             raise UsageError(f"replicas must be a whole number of at least 1, not {replicas!r}")
-        if spec.engine == "replay" and (replicas > 1 or roles or spec.speculate):
-            raise UsageError("a replay has no model, and so no replicas, roles or speculation")
+        if spec.engine == "replay" and (replicas > 1 or roles or spec.speculate or spec.lora):
+            raise UsageError("a replay has no model: no replicas, roles, speculation or adapter")
+        if spec.engine == "replay" and (
+            spec.system_prompt or spec.instruction or spec.template_args
+        ):
+            raise UsageError("a recording cannot serve other prompts")
         cast = _role_specs(roles, spec)
+        self.spec = spec
         self._loop = loop
         self._live_models: list[LiveModel] = []
         self._loaded: list[tuple[ModelSpec, LiveModel]] = []
         with ExitStack() as self._stack:
             self.main = self._main(spec, replicas)
-            self._players = {role: list(map(self._live, specs)) for role, specs in cast.items()}
+            self._players = {
+                role: [None if each == spec else self._live(each) for each in specs]
+                for role, specs in cast.items()
+            }
             self._stack = self._stack.pop_all()
 
     @property
     def roles(self) -> Roles:
-        return {role: [model.join for model in models] for role, models in self._players.items()}
+        return {
+            role: [model.join if model else None for model in models]
+            for role, models in self._players.items()
+        }
 
     @property
     def generated_tokens(self) -> int:
@@ -63,12 +75,13 @@ class Models:
 
     @property
     def name(self) -> str | None:
-        """The main model's id or folder."""
-        return getattr(self._live_models[0].engine.format, "model", None)
+        """The main model's id or folder, or its name on a server."""
+        engine = self._live_models[0].engine
+        return getattr(engine, "served_as", None) or getattr(engine.format, "model", None)
 
     def check(self, plan: Plan) -> None:
         players = (model for role in plan.needs.roles for model in self._players.get(role, ()))
-        for model in [self.main, *players]:
+        for model in [self.main, *filter(None, players)]:
             check_features(model.name, model.features, plan.needs, plan.name)
 
     def close(self) -> None:
@@ -149,8 +162,10 @@ def _role_spec(given: Any, main: ModelSpec) -> ModelSpec:
     model = given.get("model") or None
     if given.keys() == {"model"} and model == main.model and model is not None:
         return main
-    inherited = {"engine": main.engine, "base_url": main.base_url}
-    if given.keys() & inherited or not isinstance(main.engine, str):
-        inherited = {}
-    spec = ModelSpec(**inherited | dict(given))
+    settings = dict(given)
+    if isinstance(main.engine, str) and given.keys().isdisjoint(["engine", "base_url"]):
+        connection = {k: v for k, v in main.engine_args.items() if k in _CONNECTION}
+        settings |= {"engine": main.engine, "base_url": main.base_url}
+        settings["engine_args"] = connection | dict(given.get("engine_args", {}))
+    spec = ModelSpec(**settings)
     return replace(spec, model=os.fspath(model) if isinstance(model, os.PathLike) else model)

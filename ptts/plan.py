@@ -1,17 +1,19 @@
 """What a call asks for, resolved and checked without loading any model."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from ptts.aggregators import AGGREGATORS
 from ptts.core.errors import UsageError
-from ptts.core.options import options_of
 from ptts.core.plugins import Aggregator, Needs, Strategy, Verifier, needs_of
-from ptts.core.registry import Registry, under
+from ptts.core.registry import Registry, label_of, under
 from ptts.strategies import DEFAULT_STRATEGY, STRATEGIES
 from ptts.verifiers.judges import JUDGES
 from ptts.verifiers.scores import DEFAULT_VERIFIER, VERIFIERS
+
+log = logging.getLogger("ptts")
 
 
 @dataclass(frozen=True)
@@ -43,15 +45,12 @@ def make_plan(
     options = dict(options or {})
     own = {k: v for k, v in options.items() if not k.startswith(("aggregator.", "verifier."))}
     spec = DEFAULT_STRATEGY if strategy is None else strategy
-    built = STRATEGIES.build(spec, own)
-    if n is not None:
-        if isinstance(n, bool) or not isinstance(n, int) or n < 1:
-            raise UsageError(f"n must be a whole number of at least 1, not {n!r}")
-        # n is a ceiling, which a strategy of one trace meets without being told.
-        if "n" in options_of(built):
-            built = STRATEGIES.build(built, {"n": n})
+    if n is not None and (isinstance(n, bool) or not isinstance(n, int) or n < 1):
+        raise UsageError(f"n must be a whole number of at least 1, not {n!r}")
+    # n is a ceiling, which a strategy of one trace meets without being told.
+    built = STRATEGIES.build(spec, own, if_it_has={} if n is None else {"n": n})
     chooser = aggregator or getattr(built, "default_aggregator", "majority")
-    plan = Plan(_name(spec), built, AGGREGATORS.build(chooser, under("aggregator", options)))
+    plan = Plan(label_of(spec), built, AGGREGATORS.build(chooser, under("aggregator", options)))
     if verifier is None and (plan.needs.scores or under("verifier", options)):
         # Recorded rewards are of whole traces: they serve an aggregator, and not a search.
         whole_traces = not needs_of(built).scores
@@ -59,14 +58,12 @@ def make_plan(
     if verifier is None:
         return plan
     scorer = VERIFIERS.build(verifier, under("verifier", options))
-    # One that nothing calls is checked, but not loaded.
-    return (
-        replace(plan, verifier=scorer, verifier_name=_name(verifier)) if plan.needs.scores else plan
+    if plan.needs.scores:
+        return replace(plan, verifier=scorer, verifier_name=label_of(verifier))
+    log.warning(
+        "%s does not use the verifier, unless it has an aggregator such as best-score.", plan.name
     )
-
-
-def _name(spec: Any) -> str:
-    return spec if isinstance(spec, str) else getattr(spec, "__name__", type(spec).__name__)
+    return plan
 
 
 def catalogue(own: Sequence[str] = ()) -> dict[str, list[dict[str, Any]]]:

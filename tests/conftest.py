@@ -39,7 +39,7 @@ def on_vllm():
 
 @pytest.fixture(scope="session")
 def on_transformers():
-    with ptts.Solver(DEMO_MODEL, engine="transformers") as solver:
+    with ptts.Solver(DEMO_MODEL, engine="transformers", engine_args={"dtype": "float32"}) as solver:
         yield solver
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ptts.cli.options import field_options, response_field_option
+from ptts.cli.options import field_options, response_field_option, unsafe_code_option
 from ptts.core.errors import UsageError
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ _MOST_ERRORS_SHOWN = 10
     help="Write JSON Lines here instead of to standard output.",
 )
 @click.option("--overwrite", is_flag=True, help="Replace an output file that exists.")
-@click.option("--unsafe-code", is_flag=True, help="Run code even where there is no sandbox.")
+@unsafe_code_option
 def grade(
     responses: str, fields: dict[str, str], output: Path | None, overwrite: bool, unsafe_code: bool
 ) -> None:
@@ -82,7 +82,7 @@ def _writer(output: Path | None) -> Iterator[Callable[[Graded], None]]:
         if graded.error and (errors := errors + 1) <= _MOST_ERRORS_SHOWN:
             click.echo(plain(f"Response {graded.id}: {graded.error}"), err=True)
 
-    opener = gzip.open if output and output.suffix == ".gz" else open
+    opener = gzip.open if output and output.suffix.lower() == ".gz" else open
     with opener(output, "wt") if output else nullcontext(sys.stdout) as file:
         yield write
 

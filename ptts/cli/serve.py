@@ -51,10 +51,10 @@ def serve(
     """Serve the strategies behind OpenAI's chat API. --strategy and its options set the default."""
     from importlib.util import find_spec
 
-    from ptts.core.errors import UsageError
+    from ptts.core.errors import UsageError, install_hint
 
     if not (find_spec("fastapi") and find_spec("uvicorn")):
-        raise UsageError('serving needs FastAPI: in the ptts folder, run pip install ".[serve]"')
+        raise UsageError(f"serving needs FastAPI: {install_hint('serve')}")
 
     from ptts.cli.terminal import set_up_logging
     from ptts.models import checked_models

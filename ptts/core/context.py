@@ -177,11 +177,12 @@ class Context:
         within: int | None = None,
     ) -> Trace | None:
         """Like `wait`, for whichever trace is first. None if none is, `within` so many tokens."""
-        ordered = sorted(traces, key=lambda trace: trace.place)
+        if not (ordered := sorted(traces, key=lambda trace: trace.place)):
+            return None
         events: list[Event] = [self._milestone(trace, until) for trace in ordered]
         if within is not None:
             events.append(Alarm(self.now + within))
-        index = await self._clock.earliest(events) if events else 0
+        index = await self._clock.earliest(events)
         return ordered[index] if index < len(ordered) else None
 
     async def as_finished(self, traces: Sequence[Trace]) -> AsyncIterator[Trace]:
@@ -280,13 +281,7 @@ class Context:
 
     async def compute(self, helper: Helper[Item, T], items: Sequence[Item]) -> list[T]:
         """A helper model's value for each item: batched across problems, cached and billed."""
-        known = self._shared.computed.setdefault(helper, {})
-        if new := [item for item in dict.fromkeys(items) if item not in known]:
-            answers = await self._shared.helpers.compute(helper, new)
-            for item, (value, tokens) in zip(new, answers, strict=True):
-                known[item] = value
-                self._shared.account.usage.verifier_tokens += tokens
-        return [known[item] for item in items]
+        return await self._shared.compute(helper, items)
 
     def branch(self, work: Callable[..., Awaitable[T]], *args: Any) -> Branch[T]:
         """Run `work(ctx, *args)`, such as another strategy's `solve`, on a clock of its own and on
@@ -334,7 +329,6 @@ class Context:
         trace._play(self._clock, limit, halt)
         if place[0] != _GRADER:  # what a grader samples is billed, but is no attempt at an answer
             self._shared.traces.append(trace)
-            self._shared.account.usage.traces_started += 1
         return trace
 
     async def _verdicts(self, openings: Sequence[Opening]) -> list[Trace]:

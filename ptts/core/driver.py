@@ -40,6 +40,8 @@ class Driver:
 
     def __init__(self, load: Callable[[], Engine], deliver: Callable[[list[Output]], None]) -> None:
         self.lost = False
+        self.failures = 0
+        """How often the engine has failed since its last good step."""
         self._deliver = deliver
         self._commands: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._live: dict[int, Stops | None] = {}
@@ -69,6 +71,7 @@ class Driver:
             try:
                 future.set_result(function())
             except BaseException as error:
+                self.lost |= isinstance(error, EngineLostError)
                 future.set_exception(error)
 
         self._commands.put(command)
@@ -128,7 +131,7 @@ class Driver:
 
     def _step(self) -> None:
         stopped = []
-        self._outbox = self.engine.step()
+        self._outbox, self.failures = self.engine.step(), 0
         for output in self._outbox:
             if stops := self._live[output.id]:
                 running = not (output.finish or output.error)
@@ -145,6 +148,7 @@ class Driver:
             _with_surplus(output, late)
 
     def _fail_all(self, failure: ModelError) -> None:
+        self.failures += 1
         lost, self._live = list(self._live), {}
         self._outbox += [Output(id_, error=failure) for id_ in lost]
         # The engine may be beyond even this, and its first failure is the one to report.

@@ -37,6 +37,10 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
     return UsageError(f"{message} Choices: {', '.join(choices) or 'none'}.")
 
 
+def install_hint(extra: str) -> str:
+    return f'in the ptts folder, run pip install ".[{extra}]"'
+
+
 def describe(error: BaseException) -> str:
     """One line for any exception; those that are not ours keep their type's name."""
     message = " ".join(str(error).split())

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from ptts.core.errors import ModelError
+from ptts.core.errors import ModelError, UsageError
 from ptts.core.plugins import Helper
 
 # Bounds how long the first problem of a batch waits for the last.
@@ -76,6 +76,8 @@ class _Batcher:
 class Helpers:
     def __init__(self) -> None:
         self._batchers: dict[Helper[Any, Any], _Batcher] = {}
+        self.sealed = False
+        """Once set, no further model is loaded."""
 
     async def load(self, helper: Helper[Any, Any]) -> None:
         try:
@@ -96,5 +98,7 @@ class Helpers:
 
     def _batcher(self, helper: Helper[Any, Any]) -> _Batcher:
         if helper not in self._batchers:
+            if self.sealed:
+                raise UsageError("this needs a second model, which was not named at start-up")
             self._batchers[helper] = _Batcher(helper)
         return self._batchers[helper]

@@ -31,8 +31,7 @@ class LiveModel:
         recommended = self.engine.format.sampling
         roomy = int(self.engine.capacity.context_length * _REPLY_SHARE)
         self.sampling = replace(recommended, max_tokens=min(recommended.max_tokens, roomy))
-        self.mean_length: float | None = None
-        """How long traces have been of late, and so how much cache to keep for the next."""
+        self._mean_length: float | None = None
 
     @property
     def generated_tokens(self) -> int:
@@ -60,9 +59,14 @@ class LiveModel:
             raise UsageError(f"the {self.name} engine has no weights that ptts could change")
         await asyncio.wrap_future(self.scheduler.driver.call(lambda: action(engine)))
 
-    def observe(self, length: int) -> None:
-        mean = length if self.mean_length is None else self.mean_length
-        self.mean_length = mean + _FORGETTING * (length - mean)
+    def typical_length(self, max_tokens: int) -> float:
+        """How long traces have been of late, and so how much cache to keep for the next."""
+        return self._mean_length or max_tokens / 2
+
+    def observe(self, length: int, max_tokens: int) -> None:
+        """The first to end are the shortest, so even they move the estimate only a little."""
+        mean = self.typical_length(max_tokens)
+        self._mean_length = mean + _FORGETTING * (length - mean)
 
     def preemptions(self) -> int | None:
         return self.scheduler.driver.call(self.engine.preemptions).result()

@@ -163,7 +163,7 @@ class LiveTape:
     def kv_tokens(self) -> int:
         length: float = self.length
         if self.finish is None:
-            typical = self._source.model.mean_length or self._sampling.max_tokens / 2
+            typical = self._source.model.typical_length(self._sampling.max_tokens)
             length = min(self._target, max(typical, length * _HEADROOM))
         return max(int(length) - self._inherited, 0)
 
@@ -236,7 +236,7 @@ class LiveTape:
             return
         self.finish = "end" if output.finish == "end" else "cutoff"
         if not self._is_aside:
-            self._source.model.observe(self.length)
+            self._source.model.observe(self.length, self._sampling.max_tokens)
 
 
 def _without_end(tape: Tape, length: int) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from ptts.core.account import Account
 from ptts.core.engine import Trainable
-from ptts.core.errors import ModelError
+from ptts.core.errors import EngineLostError, ModelError
 from ptts.core.live import LiveModel, LiveSource
 from ptts.core.recording import Recording
 
@@ -33,7 +33,11 @@ class Pool:
                 return min(free, key=lambda replica: replica.scheduler.load).join(account)
 
     async def change(self, action: Callable[[Trainable], None]) -> None:
-        await asyncio.gather(*(replica.change(action) for replica in self._alive()))
+        changes = (replica.change(action) for replica in self._alive())
+        for error in await asyncio.gather(*changes, return_exceptions=True):
+            if error and not isinstance(error, EngineLostError):
+                raise error
+        self._alive()  # raises if that was the last
 
     def preemptions(self) -> int | None:
         counts = [replica.preemptions() for replica in self._replicas if not replica.lost]

@@ -59,9 +59,14 @@ class Registry(Generic[T]):
     def accepts(self, plugin: object) -> bool:
         return hasattr(plugin, self._method)
 
-    def build(self, spec: Any, options: Mapping[str, Any] | None = None) -> T:
-        options = dict(options or {})
-        label = spec if isinstance(spec, str) else getattr(spec, "__name__", type(spec).__name__)
+    def build(
+        self,
+        spec: Any,
+        options: Mapping[str, Any] | None = None,
+        *,
+        if_it_has: Mapping[str, Any] | None = None,
+    ) -> T:
+        options, label = dict(options or {}), label_of(spec)
         if isinstance(spec, str):
             name, colon, value = spec.partition(":")
             if colon and name in self.builtin and (known := options_of(self.load(name))):
@@ -73,6 +78,7 @@ class Registry(Generic[T]):
             if isinstance(spec, type):
                 spec, options = self._configure(spec, options, label), {}
             spec = self._from_function(spec)
+        options |= {k: v for k, v in (if_it_has or {}).items() if k in options_of(spec)}
         plugin: T = self._configure(spec, options, label)
         return plugin
 
@@ -108,6 +114,10 @@ class Registry(Generic[T]):
         except Exception as error:
             raise UsageError(f"cannot set up {self.kind} {label}: {describe(error)}") from error
         return _with_nested(plugin, {k: v for k, v in options.items() if k not in own}, label)
+
+
+def label_of(spec: Any) -> str:
+    return spec if isinstance(spec, str) else getattr(spec, "__name__", type(spec).__name__)
 
 
 def under(prefix: str, options: Mapping[str, Any]) -> dict[str, Any]:

@@ -14,8 +14,8 @@ from ptts.core.plugins import Helper
 from ptts.core.source import Source
 from ptts.core.trace import Trace
 
-Roles = Mapping[str, Sequence[Callable[[Account], Source]]]
-"""For each role, a way to open each of the models that play it."""
+Roles = Mapping[str, Sequence[Callable[[Account], Source] | None]]
+"""For each role, a way to open each of the models that play it. None is the main model."""
 
 # A place of its own, so that probes change the seed of no trace.
 _PROBE = -1
@@ -32,7 +32,9 @@ class Shared:
     scores: dict[tuple[Trace, int], float] = field(default_factory=dict)
     grader_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     grader_prepared: bool = False
-    computed: dict[Helper[Any, Any], dict[Any, Any]] = field(default_factory=dict)
+    _computed: dict[Helper[Any, Any], dict[Any, Any]] = field(default_factory=dict)
+    _cancelled: set[Trace] = field(default_factory=set)
+    """Those that count as cancelled: not a halted one that another goes on from."""
     _probes: dict[tuple[Trace, int], Trace] = field(default_factory=dict)
     _players: dict[Callable[[Account], Source], Source] = field(default_factory=dict)
 
@@ -42,9 +44,20 @@ class Shared:
         if not (players := self.roles.get(role)):
             self.account.note(f"the main model played the role of {role}")
             return self.source
-        if (player := players[index % len(players)]) not in self._players:
+        if (player := players[index % len(players)]) is None:
+            return self.source
+        if player not in self._players:
             self._players[player] = player(self.account)
         return self._players[player]
+
+    async def compute(self, helper: Helper[Any, Any], items: Sequence[Any]) -> list[Any]:
+        known = self._computed.setdefault(helper, {})
+        if new := [item for item in dict.fromkeys(items) if item not in known]:
+            answers = await self.helpers.compute(helper, new)
+            for item, (value, tokens) in zip(new, answers, strict=True):
+                known[item] = value
+                self.account.usage.verifier_tokens += tokens
+        return [known[item] for item in items]
 
     def probe(self, trace: Trace, at: int | None, clock: Clock) -> Trace:
         """The trace whose answer is this one's as of a length."""
@@ -66,16 +79,20 @@ class Shared:
         for trace in traces:
             status = trace.status
             if status in ("running", "halted"):
-                self.account.usage.traces_cancelled += status == "running" or not trace._continued
+                if status == "running" or not trace._continued:
+                    self._cancelled.add(trace)
                 trace._cancel()
 
     def cancel_branch(self, branch: Branch[Any], now: int) -> None:
         """Its clock may have run ahead, as under replay. What it did after `now` is undone."""
         branch._cancel(now)
-        for trace in self.traces:
-            if branch._clock in trace._clock.lineage:
-                counted = trace._cancelled
-                self.account.usage.traces_cancelled += trace._undo_after(now) and not counted
+        for trace in [trace for trace in self.traces if branch._clock in trace._clock.lineage]:
+            if trace._undo_after(now):
+                self._cancelled.add(trace)
+            if trace.spans[0][0] >= now:
+                trace._cancel()
+                self.traces.remove(trace)
+                self._cancelled.discard(trace)
         for probe in self._probes.values():
             if branch._clock in probe._clock.lineage:
                 probe._undo_after(now)
@@ -85,6 +102,8 @@ class Shared:
         for task in tasks:
             task.cancel()
         self.cancel(self.traces)
+        self.account.usage.traces_started += len(self.traces)
+        self.account.usage.traces_cancelled += len(self._cancelled)
         try:
             if tasks:
                 await asyncio.gather(*tasks, return_exceptions=True)

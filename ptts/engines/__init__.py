@@ -5,7 +5,7 @@ from dataclasses import replace
 from importlib.util import find_spec
 
 from ptts.core.engine import Engine
-from ptts.core.errors import ModelError, UsageError, unknown
+from ptts.core.errors import ModelError, UsageError, install_hint, unknown
 from ptts.core.plugins import Needs
 from ptts.engines.loading import ModelSpec, explained
 from ptts.engines.replay import ReplayModel
@@ -83,10 +83,7 @@ def _adopt(name: str, spec: ModelSpec) -> Engine:
 def _require(name: str) -> None:
     packages = ["vllm"] if name == "vllm" else ["torch", "transformers"]
     if missing := [package for package in packages if find_spec(package) is None]:
-        raise ModelError(
-            f"the {name} engine needs {' and '.join(missing)}: "
-            f'in the ptts folder, run pip install ".[{name}]"'
-        )
+        raise ModelError(f"the {name} engine needs {' and '.join(missing)}: {install_hint(name)}")
 
 
 def _choose() -> str:

@@ -93,6 +93,8 @@ class _Source:
             for feature, name in _SAMPLE_FIELDS.items()
             if all(getattr(sample, name) is not None for sample in recording.samples)
         )
+        if ignored := sorted(account.run.sampling.keys() - {"max_tokens"}):
+            account.note(f"a recording is as it was sampled, whatever {' and '.join(ignored)} say")
         self.tapes: list[_Tape] = []
         self._undrawn = list(recording.samples)
         Random(derive_seed(account.seed, "replay")).shuffle(self._undrawn)

@@ -6,35 +6,44 @@ graders stay in this process, so whatever works on one engine works on replicas.
 
 import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from importlib.util import find_spec
 from math import prod
 from queue import Empty, SimpleQueue
 from typing import Any
-from unittest.mock import patch
 
 from ptts.core.driver import Driver
 from ptts.core.engine import Engine, Output, Request, Trainable
-from ptts.core.errors import EngineLostError, ModelError, PttsError, UsageError, describe
+from ptts.core.errors import (
+    EngineLostError,
+    ModelError,
+    PttsError,
+    UsageError,
+    describe,
+    install_hint,
+)
 from ptts.engines import load_engine
 from ptts.engines.loading import ModelSpec, explained
+from ptts.engines.ray_start import private_ray
 
 log = logging.getLogger("ptts")
 
 # How long an actor may keep its stand-in from the next command.
 _PATIENCE = 0.01
-_PRIVATE = {
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # keeps a local cluster's ports on loopback
-}
+# One failed step may be a problem's fault. So many in a row are the engine's.
+_MOST_FAILURES = 3
+_PLACEMENT_SECONDS = 300
 
 
 class _Actor:
     def __init__(self, spec: ModelSpec) -> None:
         self._spec = spec
         self._decoded: SimpleQueue[list[Output]] = SimpleQueue()
+
+    def placed(self) -> None:
+        pass
 
     def load(self) -> dict[str, Any]:
         # Or on a CPU each vLLM would pin its threads to all the cores.
@@ -45,6 +54,8 @@ class _Actor:
 
     def exchange(self, requests: Sequence[Request], aborts: Sequence[int]) -> list[Output]:
         """What has been decoded since the last call, with the last output of each abort."""
+        if self._driver.failures >= _MOST_FAILURES:
+            raise EngineLostError("a replica's engine keeps failing")
         if requests:
             self._driver.submit([(request, None) for request in requests])
         if aborts:
@@ -136,14 +147,18 @@ def started(spec: ModelSpec, replicas: int) -> Iterator[list[Callable[[], Engine
     if spec.engine == "server":
         raise UsageError("a server has replicas of its own: --replicas is for local engines")
     if find_spec("ray") is None:
-        raise ModelError('replicas need Ray: in the ptts folder, run pip install ".[ray]"')
+        raise ModelError(f"replicas need Ray: {install_hint('ray')}")
     with ExitStack() as stack:
         with explained("cannot start Ray"):
             ray = stack.enter_context(_cluster())
-        kind = ray.remote(_Actor).options(**_share(ray.cluster_resources(), spec, replicas))
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        kind = ray.remote(_Actor).options(**_share(nodes, spec, replicas))
         actors = [kind.remote(spec) for _ in range(replicas)]
         for actor in actors:
             stack.callback(ray.kill, actor)
+        placing = [actor.placed.remote() for actor in actors]
+        if ray.wait(placing, num_returns=replicas, timeout=_PLACEMENT_SECONDS)[1]:
+            raise ModelError(f"Ray has found no room for {replicas} replicas: is its cluster busy?")
         yield [partial(Replica, actor, actor.load.remote()) for actor in actors]
 
 
@@ -151,15 +166,11 @@ def started(spec: ModelSpec, replicas: int) -> Iterator[list[Callable[[], Engine
 def _cluster() -> Iterator[Any]:
     """The cluster that this process is in, or that `RAY_ADDRESS` names, or else a local one."""
     address = os.environ.get("RAY_ADDRESS", "local")
-    private = _PRIVATE if address == "local" else {}
-    with patch.dict(os.environ, {**private, **os.environ}):
+    with private_ray(local=address == "local"):
         import ray
-        from ray._private.node import Node
 
         if ours := not ray.is_initialized():
-            # The dashboard's process asks cloud metadata addresses where it is, whatever is set.
-            with patch.object(Node, "start_api_server", lambda *_, **__: None):
-                ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+            ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     try:
         yield ray
     finally:
@@ -167,15 +178,17 @@ def _cluster() -> Iterator[Any]:
             ray.shutdown()
 
 
-def _share(resources: dict[str, float], spec: ModelSpec, replicas: int) -> dict[str, Any]:
-    """What each actor asks of the cluster. Ray would wait for ever for more than there is."""
-    if gpus := int(resources.get("GPU", 0)):
-        sizes = (
-            spec.engine_args.get(f"{kind}_parallel_size", 1) for kind in ("tensor", "pipeline")
-        )
-        if replicas * (each := prod(sizes)) > gpus:
-            raise UsageError(f"{replicas} replicas need {replicas * each} GPUs, and Ray has {gpus}")
+def _share(nodes: Sequence[Mapping[str, float]], spec: ModelSpec, replicas: int) -> dict[str, int]:
+    """What each actor asks of the cluster. It must fit on one node."""
+
+    def room(resource: str, each: int) -> int:
+        return sum(int(node.get(resource, 0)) // each for node in nodes)
+
+    if room("GPU", 1):
+        each = prod(spec.engine_args.get(f"{k}_parallel_size", 1) for k in ("tensor", "pipeline"))
+        if (most := room("GPU", each)) < replicas:
+            raise UsageError(f"Ray has GPUs for {most} replicas of this size, not {replicas}")
         return {"num_gpus": each, "num_cpus": 0}
-    if (cores := int(resources.get("CPU", 0))) < replicas:
+    if (cores := room("CPU", 1)) < replicas:
         raise UsageError(f"{replicas} replicas need a core each, and Ray has {cores}")
-    return {"num_cpus": cores // replicas}
+    return {"num_cpus": max(each for each in range(1, cores + 1) if room("CPU", each) >= replicas)}

@@ -70,12 +70,7 @@ class Network:
     def load_weights(self, weights: Mapping[str, Tensor] | str) -> None:
         """All are checked before any is changed."""
         if isinstance(weights, str):
-            try:
-                with explained(f"cannot read the weights in {weights}"):
-                    weights = AutoModelForCausalLM.from_pretrained(weights).state_dict()
-            except ModelError as error:
-                raise UsageError(str(error)) from error
-        assert not isinstance(weights, str)
+            weights = _read(weights)
         own = self.model.state_dict()
         for name, tensor in weights.items():
             if name not in own or own[name].shape != tensor.shape:
@@ -91,3 +86,15 @@ class Network:
 
     def _tensor(self, values: Sequence[Any]) -> Tensor:
         return torch.tensor(values, device=self.device)
+
+
+def _read(folder: str) -> Mapping[str, Tensor]:
+    """transformers draws what a folder lacks at random."""
+    try:
+        with explained(f"cannot read the weights in {folder}"), torch.random.fork_rng(devices=[]):
+            model, info = AutoModelForCausalLM.from_pretrained(folder, output_loading_info=True)
+    except ModelError as error:
+        raise UsageError(str(error)) from error
+    if missing := sorted(info["missing_keys"]):
+        raise UsageError(f"{len(missing)} weights are missing in {folder}, such as {missing[0]}")
+    return dict(model.state_dict())

@@ -1,7 +1,6 @@
 """vLLM's offline engine, stepped by us."""
 
-from collections.abc import Callable, Mapping, Sequence
-from copy import deepcopy
+from collections.abc import Callable, Sequence
 from itertools import count
 from threading import Lock
 from typing import Any
@@ -14,6 +13,7 @@ from ptts.engines import FEATURES
 from ptts.engines.chat import ChatFormat
 from ptts.engines.loading import LOGPROBS_MODES, explained
 from ptts.engines.vllm_random import isolate_sampler
+from ptts.engines.vllm_weights import check_whole
 
 _instances = count()
 # vLLM keeps the context of a forward pass in a global, so engines of one process take turns.
@@ -96,8 +96,8 @@ class VllmEngine:
     def load_weights(self, weights: Any) -> None:
         if self.llm.llm_engine.has_unfinished_requests():
             raise UsageError("this vllm.LLM is busy with requests that are not ours")
-        if isinstance(weights, Mapping):
-            _check_whole(weights, self.llm.llm_engine.vllm_config.model_config)
+        if weights is not None:
+            check_whole(weights, self.llm.llm_engine.vllm_config.model_config)
         with explained("cannot update the weights"), _STEPPING:
             self.wake()
             if isinstance(weights, str):
@@ -170,28 +170,6 @@ def _capacity(config: Any) -> Capacity:
         max_logprobs=model.max_logprobs if model.max_logprobs >= 0 else model.get_vocab_size(),
         logprobs=LOGPROBS_MODES[model.logprobs_mode],
     )
-
-
-def _check_whole(weights: Mapping[str, Any], model: Any) -> None:
-    """vLLM takes a part of the weights without a word. Names may differ from those of transformers,
-    as with fused experts, so this goes by size."""
-    import torch
-    from transformers import AutoModelForCausalLM
-
-    if model.quantization:
-        return
-    try:
-        with torch.device("meta"):
-            skeleton = AutoModelForCausalLM.from_config(
-                deepcopy(model.hf_config), trust_remote_code=False
-            )
-    except Exception:  # a model that only vLLM knows
-        return
-    own = dict(skeleton.named_parameters())
-    if own.keys().isdisjoint(weights):
-        raise UsageError(f"no weight has a name of this model's, such as {next(iter(own))}")
-    if (given := sum(w.numel() for w in weights.values())) < (needed := skeleton.num_parameters()):
-        raise UsageError(f"the model has {needed:,} weights, and only {given:,} were given")
 
 
 def _statistics(rows: Any, k: int) -> Statistics:

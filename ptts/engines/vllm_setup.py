@@ -4,7 +4,7 @@ import logging
 import os
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import fields
 from inspect import signature
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 from ptts.core.errors import ModelError, UsageError, describe, unknown
 from ptts.engines.chat import ChatFormat
 from ptts.engines.loading import ModelSpec, find_adapter
+from ptts.engines.ray_start import private_ray
 from ptts.engines.vllm_engine import VllmEngine
 from ptts.engines.vllm_random import random_state_kept
 
@@ -55,7 +56,8 @@ class _Owned:
         if not self._llms:
             self._groups_are_ours = not torch.distributed.is_initialized()
         try:
-            with _environment(_settings_for(arguments)), random_state_kept():
+            ray = private_ray(local=False) if _uses_ray(arguments) else nullcontext()
+            with ray, _environment(_settings_for(arguments)), random_state_kept():
                 self._llms.append(LLM(model, **arguments))
         except Exception:
             # Or the next attempt would take the groups that this one made for someone else's.
@@ -175,12 +177,13 @@ def _settings_for(arguments: Mapping[str, Any]) -> dict[str, str]:
     return settings
 
 
+def _uses_ray(arguments: Mapping[str, Any]) -> bool:
+    return "ray" in map(arguments.get, ("distributed_executor_backend", "data_parallel_backend"))
+
+
 def _one_machine(arguments: Mapping[str, Any]) -> dict[str, str]:
     """Keeps vLLM's dozen listening ports on loopback, unless other machines must reach them."""
-    backends = (
-        arguments.get(key) for key in ("distributed_executor_backend", "data_parallel_backend")
-    )
-    if "ray" in backends or arguments.get("nnodes", 1) > 1:
+    if _uses_ray(arguments) or arguments.get("nnodes", 1) > 1:
         return {}
     loopback = "lo" if os.uname().sysname == "Linux" else "lo0"
     return {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": loopback}

@@ -49,9 +49,7 @@ class RunningMajority:
         return await Majority().choose(ctx, traces) if ctx.question.open_ended else tally.winner()
 
     def ballots(self, outcome: Outcome) -> Ballots:
-        # A grader may start traces of its own, such as those that write tests. They cast no vote.
-        graded = zip(outcome.traces, outcome.verdicts, strict=True)
-        voters = {trace: bool(verdict) for trace, verdict in graded if trace in self._leaders}
+        voters = dict(zip(outcome.traces, map(bool, outcome.verdicts), strict=True))
         right = {trace.answer for trace, verdict in voters.items() if verdict}
         lengths, usage = [trace.length for trace in voters], outcome.result.usage
 
@@ -74,6 +72,8 @@ class VoteCurve:
         self.width = width
         self.votes = 0
         self._repeats = repeats
+        self._attempts = problems * repeats
+        """Means are over these, the failed ones included, as those of a row are."""
         self._right = np.zeros((problems, width), np.min_scalar_type(repeats))
         self._generated, self._sequential = np.zeros(width), np.zeros(width)
         self._right_traces: Counter[int] = Counter()
@@ -92,18 +92,19 @@ class VoteCurve:
         return np.asarray((smaller * (1.0 - part) + larger * float(part)) / self._repeats)
 
     def generated_tokens(self, n: float) -> float:
-        return float(np.interp(n, self._sizes, self._generated)) / self.votes
+        return float(np.interp(n, self._sizes, self._generated)) / self._attempts
 
     def sequential_tokens(self, n: float) -> float:
-        return float(np.interp(n, self._sizes, self._sequential)) / self.votes
+        return float(np.interp(n, self._sizes, self._sequential)) / self._attempts
 
     def size_costing(self, generated_tokens: float) -> float:
         """The size of the vote that generates as many tokens, or the nearest that there is."""
-        return float(np.interp(generated_tokens * self.votes, self._generated, self._sizes))
+        return float(np.interp(generated_tokens * self._attempts, self._generated, self._sizes))
 
     def pass_at(self, k: int) -> float:
         counts = self._right_traces.items()
-        return sum(pass_at_k(self.width, right, k) * times for right, times in counts) / self.votes
+        passed = sum(pass_at_k(self.width, right, k) * times for right, times in counts)
+        return passed / self._attempts
 
     @property
     def _sizes(self) -> range:

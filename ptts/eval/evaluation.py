@@ -60,7 +60,6 @@ class _Evaluation:
         self._drawn: dict[str, int] = {}
         self._scarcest: Job | None = None
         """Under replay, the problem with the fewest recorded samples."""
-        self._has_code = False
         self._survey()
 
     def run(self) -> Findings:
@@ -74,18 +73,21 @@ class _Evaluation:
             dearest = max(trial.mean("generated_tokens") for trial in self._trials.values())
             excess = dearest / max(curve.generated_tokens(curve.width), 1)
             if excess > 1 + COST_TOLERANCE and curve.width < most:
-                curve = self._finish_with_baseline(min(ceil(curve.width * excess), most)).curve
+                width = self._begun_near(int(min(ceil(curve.width * excess), most)))
+                curve = self._finish_with_baseline(width).curve
         return gather(self._sweep, self._trials, curve, self._setting())
 
     @cached_property
     def _solver(self) -> Solver:
-        return self._stack.enter_context(Solver(**self._model))
+        solver = self._stack.enter_context(Solver(**self._model))
+        for cell in self._sweep.cells:  # so that none is refused after others have run
+            list(solver._stream(cell.plan, []))
+        return solver
 
     def _survey(self) -> None:
         wanted = self._sweep.timelines
         for job in self._first_jobs():
             self._graded[job.position] = len(self._graded)
-            self._has_code |= job.problem.question.code is not None
             if job.problem.id in wanted or not (wanted or len(self._drawn) >= _DEFAULT_TIMELINES):
                 self._drawn.setdefault(job.problem.id, job.position)
             if not self._live and (not self._scarcest or _samples(job) < _samples(self._scarcest)):
@@ -105,14 +107,22 @@ class _Evaluation:
 
     def _rehearse(self, cells: Sequence[Cell]) -> None:
         """A recording that cannot serve a plan says so now, before anything is written."""
-        if self._scarcest:
-            for cell in {
-                cell.plan.name: cell for cell in sorted(cells, key=lambda c: c.n)
-            }.values():
-                try:
-                    list(self._solver._stream(cell.plan, [self._scarcest], seed=self._seed))
-                except UsageError as error:
-                    raise UsageError(f"{cell.plan.name}: {error}") from error
+        if not self._scarcest:
+            return
+        solver, widest = self._solver, {c.plan.name: c for c in sorted(cells, key=lambda c: c.n)}
+        for name, cell in widest.items():
+            try:
+                [outcome] = solver._stream(cell.plan, [self._scarcest], seed=self._seed)
+                if isinstance(outcome.failure, UsageError):
+                    raise outcome.failure
+            except UsageError as error:
+                raise UsageError(f"{name}: {error}") from error
+
+    def _begun_near(self, width: int) -> int:
+        """A wide vote in the journal is kept, though retried failures have moved the costs."""
+        begun = {entry["trial"] for entry in self._journal.entries()}
+        near = range(ceil(width / (1 + COST_TOLERANCE)), int(width * (1 + COST_TOLERANCE)) + 1)
+        return next((n for n in reversed(near) if plain_vote(n).trial in begun), width)
 
     def _finish_with_baseline(self, width: float) -> Baseline:
         vote = plain_vote(int(width))
@@ -130,7 +140,8 @@ class _Evaluation:
 
     def _finish(self, name: str, trial: Trial) -> None:
         solver = self._solver
-        source, tokens_before = describe_source(solver._model.name), solver.generated_tokens
+        source = describe_source(solver._model.name, self._model.get("replicas", 1))
+        tokens_before = solver.generated_tokens
         self._sources[source] = None
         last = 0.0
 
@@ -171,8 +182,6 @@ class _Evaluation:
         notes, total = [], len(self._problems)
         if skipped := total - len(self._graded):
             notes.append(f"Left out for lack of a reference: {skipped:,} of {total:,} problems.")
-        if self._has_code and self._live:
-            notes.append("Traces that write tests are billed, and count as traces with no answer.")
         title = PurePath(self._problems.name).name
         return Setting(
             title=f"{model} on {title}" if (model := self._model.get("model")) else title,

@@ -193,7 +193,7 @@ def _row(
         equal_cost=equal_cost,
         traces_cut_off=trial.traces["cut_off"] / finished if finished else None,
         traces_unanswered=trial.traces["unanswered"] / finished if finished else None,
-        speed=_speed(trial) if live else None,
+        speed=_speed(trial) if live and trial.latencies else None,
         failed=trial.summary.failed,
         timelines=[trial.timelines[position] for position in sorted(trial.timelines)],
     )

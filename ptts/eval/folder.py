@@ -9,6 +9,7 @@ from typing import Any
 from ptts.core.errors import UsageError
 from ptts.eval.findings import Findings
 from ptts.eval.report import render_report
+from ptts.files.drafts import write_whole
 from ptts.files.journal import Journal, open_journal
 
 JOURNAL, SUMMARY, REPORT = "attempts.jsonl", "summary.json", "report.html"
@@ -32,15 +33,5 @@ def open_folder(folder: Path, settings: Mapping[str, Any], *, overwrite: bool) -
 
 def save(findings: Findings, settings: Mapping[str, Any], folder: Path) -> None:
     summary = findings.to_dict() | {"settings": settings}
-    _write(folder / SUMMARY, json.dumps(summary, indent=2) + "\n")
-    _write(folder / REPORT, render_report(findings, settings))
-
-
-def _write(path: Path, text: str) -> None:
-    """All or nothing, so that a full disk leaves no half of a file."""
-    draft = path.with_name(f".{path.name}.writing")
-    try:
-        draft.write_text(text, encoding="utf-8", errors="backslashreplace")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    write_whole(folder / SUMMARY, json.dumps(summary, indent=2) + "\n")
+    write_whole(folder / REPORT, render_report(findings, settings))

@@ -8,12 +8,14 @@ from contextlib import suppress
 from pathlib import Path
 
 
-def describe_source(engine: str) -> str:
+def describe_source(engine: str, replicas: int) -> str:
     """Call it once the model is loaded, as it asks torch only if the engine has imported it."""
     if engine == "replay":
         return "replayed from a recording"
     if engine == "server":
         return "live on a server whose hardware is not known"
+    if replicas > 1:  # which may be on other machines
+        return f"live with {replicas} replicas of {engine}, whose hardware is not known"
     return f"live with {engine} on {_gpus() or processor()}"
 
 

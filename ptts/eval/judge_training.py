@@ -11,7 +11,7 @@ from random import Random
 from statistics import fmean
 from typing import Any
 
-from ptts.core.errors import ModelError, UsageError
+from ptts.core.errors import ModelError, UsageError, install_hint
 from ptts.core.options import Configurable, option
 from ptts.core.problem import Problem
 from ptts.engines.loading import explained, read_config
@@ -64,7 +64,7 @@ def check_folder(folder: Path, *, overwrite: bool) -> None:
 def train_judge(problems: Iterable[Problem], folder: Path, training: Training) -> Report:
     """Saves the judge, then tests what was saved on problems that it has not seen."""
     if find_spec("sentence_transformers") is None:
-        raise ModelError('training needs sentence-transformers: run pip install ".[embeddings]"')
+        raise ModelError(f"training needs sentence-transformers: {install_hint('embeddings')}")
     sides = split_by_problem(
         labelled_pairs(problems, training.depth), training.held_out, training.seed
     )

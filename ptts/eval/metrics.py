@@ -3,13 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from math import comb, inf, sqrt
-from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ptts.core.errors import UsageError
-from ptts.eval.summary import wilson_interval
+from ptts.eval.summary import Z_95, wilson_interval
 
 Scores = NDArray[np.float64]
 """For each problem, the share of its repeats that were right."""
@@ -39,7 +38,7 @@ def paired_difference(scores: Scores, baseline: Scores, repeats: int) -> Estimat
     differences = scores - baseline
     padded = np.append(differences, [1 / repeats, -1 / repeats])
     mean, centre = float(differences.mean()), float(padded.mean())
-    margin = NormalDist().inv_cdf(0.975) * float(padded.std()) / sqrt(len(padded))
+    margin = Z_95 * float(padded.std()) / sqrt(len(padded))
     return Estimate(mean, max(min(centre - margin, mean), -1), min(max(centre + margin, mean), 1))
 
 

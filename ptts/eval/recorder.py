@@ -11,6 +11,7 @@ from ptts.core.problem import Problem
 from ptts.core.recording import Recording, Sample
 from ptts.core.runtime import Outcome
 from ptts.core.trace import Trace
+from ptts.strategies.parallel_probe import default_interval
 
 _CONFIDENCE_K = 20
 _DECIMALS = 4
@@ -29,11 +30,11 @@ class Recorder(Strategy):
 
     @property
     def needs(self) -> Needs:
-        return Needs(("forks",), logprobs=_CONFIDENCE_K if self.confidences else None)
+        features = ("prompts",) if self.probe_every == 0 else ("prompts", "probes")
+        return Needs(features, logprobs=_CONFIDENCE_K if self.confidences else None)
 
     async def solve(self, ctx: Context) -> Choice:
-        # Closer than 32 tokens, the probes would cost as much as the traces.
-        every = max(ctx.scaled(500), 32) if self.probe_every is None else self.probe_every
+        every = default_interval(ctx) if self.probe_every is None else self.probe_every
         traces = ctx.start(self.n)
         probes: dict[Trace, list[str | None]] = {trace: [] for trace in traces}
         for depth in count(every, every) if every else ():

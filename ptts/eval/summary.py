@@ -7,13 +7,13 @@ from statistics import NormalDist
 
 from ptts.core.result import Result, Usage
 
-_Z = NormalDist().inv_cdf(0.975)
+Z_95 = NormalDist().inv_cdf(0.975)
 
 
 def wilson_interval(right: float, total: int) -> tuple[float, float]:
     """The 95% interval of a share, which stays honest for 30 problems and near 0 or 1."""
-    centre = (right + _Z**2 / 2) / (total + _Z**2)
-    margin = _Z * sqrt(right * (total - right) / total + _Z**2 / 4) / (total + _Z**2)
+    centre = (right + Z_95**2 / 2) / (total + Z_95**2)
+    margin = Z_95 * sqrt(right * (total - right) / total + Z_95**2 / 4) / (total + Z_95**2)
     return max(centre - margin, 0.0), min(centre + margin, 1.0)
 
 

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ptts.core.result import Result, Usage
 from ptts.core.runtime import Job, Outcome
 from ptts.eval.baseline import RunningMajority, VoteCurve
 from ptts.eval.metrics import Scores
 from ptts.eval.summary import Summary
 from ptts.eval.timeline import Timeline, timeline
+from ptts.files.results import result_of
 from ptts.plan import Plan
 
 
@@ -66,16 +66,17 @@ class Trial:
         return entry
 
     def add(self, entry: Mapping[str, Any]) -> None:
-        result = Result(**entry["result"] | {"usage": Usage(**entry["result"]["usage"])})
+        result = result_of(entry["result"])
         problem = self._graded[entry["position"]]
         self._done[problem, entry["repeat"]] = True
         self._right[problem] += bool(result.correct)
         self.summary.add(result)
         self.traces.update(entry["traces"])
         self.wall_seconds += entry["wall_seconds"]
-        self.latencies.append(result.usage.seconds)
         if result.error:
             self.errors[result.error] += 1
+        else:
+            self.latencies.append(result.usage.seconds)
         if "timeline" in entry:
             self.timelines[entry["position"]] = entry["timeline"]
 

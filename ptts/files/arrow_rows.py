@@ -6,7 +6,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import IO, Any
 
-from ptts.core.errors import UsageError, describe
+from ptts.core.errors import UsageError, describe, install_hint
 from ptts.files.row import Located
 
 _BATCH = 64
@@ -73,6 +73,5 @@ def _library(module: str, extra: str) -> Any:
         return import_module(module)
     except ImportError as error:
         raise UsageError(
-            f"this input needs {module.partition('.')[0]}: "
-            f'in the ptts folder, run pip install ".[{extra}]"'
+            f"this input needs {module.partition('.')[0]}: {install_hint(extra)}"
         ) from error

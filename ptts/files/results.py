@@ -1,8 +1,9 @@
 """Results as lines of JSON, and back."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import fields
+from typing import Any
 
 from ptts.core.result import RESULT_FORMAT, Result, Usage
 from ptts.files.ledger import Ledger
@@ -12,13 +13,16 @@ def result_line(result: Result) -> str:
     return json.dumps(result.to_dict())
 
 
+def result_of(line: Mapping[str, Any]) -> Result:
+    known = {spec.name: line[spec.name] for spec in fields(Result) if spec.name in line}
+    return Result(**known | {"usage": Usage(**line["usage"]), "notes": tuple(line["notes"])})
+
+
 def kept_results(ledger: Ledger) -> Iterator[Result]:
     """What earlier runs have left in a results file."""
-    names = [spec.name for spec in fields(Result)]
     for line in ledger.kept():
         try:
-            line.update(usage=Usage(**line["usage"]), notes=tuple(line["notes"]))
-            result = Result(**{name: line[name] for name in names if name in line})
+            result = result_of(line)
         except (KeyError, TypeError) as error:
             raise ledger.foreign() from error
         if result.format != RESULT_FORMAT:

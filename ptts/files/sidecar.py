@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 import platform
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -10,6 +9,7 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
+from ptts.files.drafts import write_whole
 from ptts.files.row import shown
 
 SIDECAR_FORMAT = 1
@@ -43,16 +43,9 @@ class Sidecar:
         if history:
             changes = "; ".join(_differences(history[-1], current))
             log.warning("Going on with other versions: %s.", changes)
-        content = {"settings": self._settings, "versions": [*history, current]}
-        draft = self.path.with_name(f".{self.path.name}.draft")
-        try:
-            with draft.open("w", encoding="utf-8") as file:
-                print(json.dumps({"format": SIDECAR_FORMAT, **content}, indent=2), file=file)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(self.path)
-        finally:
-            draft.unlink(missing_ok=True)
+        content = {"format": SIDECAR_FORMAT, "settings": self._settings}
+        content["versions"] = [*history, current]
+        write_whole(self.path, json.dumps(content, indent=2) + "\n")
 
     def _load(self) -> dict[str, Any] | None:
         with suppress(OSError, ValueError, RecursionError):

@@ -68,6 +68,9 @@ class _Hook:
     def _synced(self, trainer: Any) -> Solver:
         if self._solver is None:
             self._solver = _on_trainers_vllm(trainer)
+        wanted = getattr(trainer.args, "chat_template_kwargs", None)
+        if wanted and wanted != self._solver._models.spec.template_args:
+            raise UsageError(f"to prompt as the trainer does, give Solver template_args={wanted}")
         if self._synced_at != trainer.state.global_step:
             if self._borrows:
                 self._solver.update_weights(None)  # TRL has loaded them itself
@@ -86,19 +89,19 @@ class _Hook:
                     raise UsageError("refill needs references, which a streamed data set hides")
                 self._rows = {_key(row["prompt"]): row for row in trainer.train_dataset}
             row = self._rows.get(_key(prompt), {})
-        problem = problem_of(prompt, row)
-        # As in TRL, only a list of messages gets the chat template.
-        return replace(
-            problem, question=replace(problem.question, verbatim=isinstance(prompt, str))
-        )
+        problem, bare = problem_of(prompt, row), problem_of(prompt, {}).question
+        # As in TRL, no column adds to the prompt, and only messages get the chat template.
+        question = replace(problem.question, text=bare.text, verbatim=isinstance(prompt, str))
+        return replace(problem, question=question)
 
 
 def _rows(group: Group, n: int, pad_id: int) -> list[Rollout]:
-    """Exactly n, none of them empty. What is missing is filled in as pruned."""
+    """Exactly n, none of them empty. What is missing is filled in as pruned. Of the many tips of a
+    tree, the finished ones come first."""
     if group.error:
         raise PttsError(f"a rollout failed: {group.error}")
-    if not 0 < len(group.rollouts) <= n:
-        raise UsageError(f"TRL takes {n} rollouts, and the strategy made {len(group.rollouts)}")
+    if not group.rollouts:
+        raise UsageError("the strategy started no trace on the policy")
     blank = Rollout(
         prompt_ids=group.rollouts[0].prompt_ids,
         completion_ids=[pad_id],
@@ -108,6 +111,8 @@ def _rows(group: Group, n: int, pad_id: int) -> list[Rollout]:
         ending="pruned",
     )
     rows = [rollout for rollout in group.rollouts if rollout.completion_ids]
+    if len(rows) > n:
+        return sorted(rows, key=lambda rollout: rollout.ending == "pruned")[:n]
     return rows + [blank] * (n - len(rows))
 
 

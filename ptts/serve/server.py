@@ -24,6 +24,7 @@ def bound(host: str, port: int) -> socket.socket:
 def offered(solver: Solver, default: Plan) -> dict[str, Plan]:
     """The default, with its models loaded, and each built-in strategy that the engine can serve."""
     list(solver._stream(default, []))
+    solver._runtime.helpers.sealed = True  # no request may make it load a model
     plans = {default.name: default}
     for name in STRATEGIES.builtin:
         with suppress(UsageError):

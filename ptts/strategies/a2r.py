@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ptts.core.context import Context
 from ptts.core.options import option
 from ptts.core.plugins import Choice, Needs, Strategy
-from ptts.strategies.refining import asking, quoted
+from ptts.strategies.refining import asking, concluded, quoted
 
 _SYNTHESIZE = (
     "These references come from other solvers, and some or all may be wrong. Do not just pick one: "
@@ -29,5 +29,4 @@ class A2r(Strategy):
         synthesizer = ctx.role("synthesizer")
         prompt = asking(synthesizer, quoted(explorers, "Reference"), _SYNTHESIZE)
         [final] = await ctx.wait(synthesizer.start(prompt=prompt))
-        agreeing = sum([await ctx.same(final.answer, each.answer) for each in explorers])
-        return Choice.of(final, (agreeing + 1) / (self.n + 1))
+        return await concluded(ctx, final, explorers)

@@ -46,7 +46,9 @@ class Atts(Strategy):
         return as_bad / len(calibration) <= self.alpha
 
     async def _open(self, ctx: Context) -> Chunk:
-        return await _scored(ctx, ctx.role("draft").start(limit=self._size(ctx)))
+        # Either model would otherwise take its own default for the length of a trace.
+        drafting = ctx.role("draft").start(limit=self._size(ctx), max_tokens=ctx.max_tokens)
+        return await _scored(ctx, drafting)
 
     async def _chain(
         self, ctx: Context, opening: Chunk | None, calibration: Sequence[float]
@@ -58,10 +60,14 @@ class Atts(Strategy):
                 # As text, since the two models need not share a tokenizer.
                 gap = "\n\n" if draft.finished else ""
                 [target] = await ctx.wait(
-                    ctx.role("target").start(prefix=draft.text + gap, limit=size)
+                    ctx.role("target").start(
+                        prefix=draft.text + gap, limit=size, max_tokens=ctx.max_tokens
+                    )
                 )
                 if target.finished:
                     return draft if draft.finished and not target.latest.strip() else target
+                if draft.answer is not None:
+                    break
                 added = gap + target.latest
             elif draft.finished:
                 break

@@ -78,8 +78,9 @@ class DeepConf(Strategy):
         return bar, tally
 
     def _agreed(self, tally: Tally) -> bool:
-        weight = sum(group.votes for group in tally.groups)
-        return weight > 0 and tally.lead >= self.consensus * weight
+        if not (groups := tally.groups) or len(groups[0].traces) < 2:
+            return False
+        return tally.lead >= self.consensus * sum(group.votes for group in groups)
 
 
 def trace_score(confidences: Sequence[float], window: int, kind: Score) -> float:

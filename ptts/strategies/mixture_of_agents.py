@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ptts.core.context import Context
-from ptts.core.errors import ModelError
+from ptts.core.errors import EngineLostError, ModelError
 from ptts.core.options import option
 from ptts.core.plugins import Choice, Needs, Strategy
 from ptts.core.trace import Trace
-from ptts.strategies.refining import asking, quoted
+from ptts.strategies.refining import asking, concluded, quoted
 
 _BRIEFING = (
     "Several models have responded to the user's question, as shown below. Build one better answer "
@@ -37,9 +37,7 @@ class MixtureOfAgents(Strategy):
                 if not layer:
                     raise failure
                 ctx.note(f"a proposer was left out: {failure}")
-        final = await _respond(ctx.role("aggregator"), layer)
-        agreeing = sum([await ctx.same(final.answer, each.answer) for each in layer])
-        return Choice.of(final, (agreeing + 1) / (len(layer) + 1))
+        return await concluded(ctx, await _respond(ctx.role("aggregator"), layer), layer)
 
 
 async def _respond(ctx: Context, layer: Sequence[Trace]) -> Trace:
@@ -51,5 +49,7 @@ async def _respond(ctx: Context, layer: Sequence[Trace]) -> Trace:
 async def _propose(ctx: Context, layer: Sequence[Trace]) -> Trace | ModelError:
     try:
         return await _respond(ctx, layer)
+    except EngineLostError:
+        raise  # the problem is run again
     except ModelError as error:
         return error

@@ -15,6 +15,10 @@ _LEAST_INTERVAL = 32
 _CANDIDATES = 3
 
 
+def default_interval(ctx: Context) -> int:
+    return max(ctx.scaled(_PAPER_INTERVAL), _LEAST_INTERVAL)
+
+
 @dataclass(frozen=True)
 class ParallelProbe(Strategy):
     """Probe all traces at intervals, prune those that keep dissenting, and stop once the leading
@@ -35,7 +39,10 @@ class ParallelProbe(Strategy):
         return Needs(features=("probes",))
 
     async def solve(self, ctx: Context) -> Choice:
-        interval = self.interval or max(ctx.scaled(_PAPER_INTERVAL), _LEAST_INTERVAL)
+        if ctx.question.code or ctx.question.open_ended:
+            ctx.note("a program or an essay cannot be probed, so all traces were finished")
+            return await ctx.choose(ctx.start(self.n))
+        interval = self.interval or default_interval(ctx)
 
         def count(given: int | None, published: int) -> int:
             scaled = round(ctx.scaled(published * _PAPER_INTERVAL) / interval)
@@ -88,6 +95,8 @@ class _Ballot:
         votes = Counter(filter(None, answers))
         rivals = []
         for candidate, _ in votes.most_common(_CANDIDATES):
+            if not await self._ctx.admits(candidate):
+                continue
             same = self._verdicts[candidate]
             same |= {a: await self._ctx.same(candidate, a) for a in votes if a not in same}
             rivals.append({answer for answer in votes if same[answer]})

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from ptts.core.context import Context
+from ptts.core.plugins import Choice
 from ptts.core.problem import Question
 from ptts.core.trace import Trace
 
@@ -21,6 +22,15 @@ def asking(ctx: Context, *paragraphs: str) -> Question:
     """The problem, then these paragraphs, then this model's answer instruction."""
     parts = filter(None, [ctx.question.text, *paragraphs, ctx.instruction])
     return replace(ctx.question, text="\n\n".join(parts))
+
+
+async def concluded(ctx: Context, final: Trace, sources: Sequence[Trace]) -> Choice:
+    """The final trace, with the share of them all that give its answer."""
+    if ctx.question.code:  # comparing behaviour would cost tests, which could change nothing
+        agreeing = [final.answer == each.answer for each in sources]
+    else:
+        agreeing = [await ctx.same(final.answer, each.answer) for each in sources]
+    return Choice.of(final, (sum(agreeing) + 1) / (len(sources) + 1))
 
 
 async def grow(

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ptts.core.errors import ModelError
+from ptts.core.errors import ModelError, install_hint
 from ptts.engines.loading import explained
 
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -22,8 +22,7 @@ class Embedder:
             from sentence_transformers import SentenceTransformer
         except ImportError as error:
             raise ModelError(
-                "embeddings need sentence-transformers: "
-                'in the ptts folder, run pip install ".[embeddings]"'
+                f"embeddings need sentence-transformers: {install_hint('embeddings')}"
             ) from error
         with explained(f"cannot load the embedding model {self.model}"):
             model = SentenceTransformer(self.model, device=self.device)

@@ -42,3 +42,31 @@ def test_each_method_gets_a_row_and_a_timeline(cli, tmp_path, strategy):
     ended = cli("eval", "p.jsonl", "--strategy", strategy, "-n", 2, "--max-tokens", 50, "-o", "out")
     assert ended.exit_code == 0, ended.stderr
     assert strategy in (tmp_path / "out" / "report.html").read_text()
+
+
+def test_a_role_on_the_main_models_server_keeps_its_key(cli):
+    server = ["--base-url", "http://127.0.0.1:1", "--engine-arg", "api_key_env=MINE"]
+    roles = ["--role", "proposer=b", "--role", "aggregator=c@http://127.0.0.1:2"]
+    cli("solve", "p.jsonl", "--strategy", "mixture-of-agents", *server, *roles)
+    assert [spec.engine_args.get("api_key_env") for spec in cli.loads] == ["MINE", "MINE", None]
+
+
+def test_no_secret_of_a_url_is_stored_and_a_server_may_move(cli, tmp_path):
+    solve = ["solve", "p.jsonl", "--model", "m", "--strategy", "a2r", "-o", "r.jsonl"]
+    solve += ["--role", "synthesizer=big@http://me:SEC@RET@127.0.0.1:1/v1?key=SECRET"]
+    assert cli(*solve, "--base-url", "http://127.0.0.1:1/v1?key=SECRET").exit_code == 0
+    stored = (tmp_path / "r.jsonl.run.json").read_text()
+    assert "big@http://127.0.0.1:1/v1" in stored
+    assert "RET" not in stored
+    moved = ["--base-url", "http://127.0.0.1:2", "--engine-arg", "concurrency=2"]
+    assert cli(*solve, *moved).exit_code == 0
+
+
+@pytest.mark.parametrize("flags", ["m1-parallel -n 8 --set k=5", "dvts -n 6 --set branches=3"])
+def test_options_are_checked_against_the_n_that_is_given(cli, flags):
+    assert cli("solve", "p.jsonl", "--strategy", *flags.split()).exit_code == 0
+
+
+def test_eval_refuses_a_later_strategy_before_it_runs_an_earlier_one(cli, tmp_path):
+    ended = cli("eval", "p.jsonl", "--strategy", "vote", "--strategy", "latent", "-o", "out")
+    assert (ended.exit_code, (tmp_path / "out").exists()) == (2, False)

@@ -11,7 +11,11 @@ from pathlib import Path
 import pytest
 
 import ptts
+from ptts.core.engine import Request
 from ptts.core.errors import EngineLostError
+from ptts.core.sampling import Sampling
+from ptts.engines.loading import ModelSpec
+from ptts.engines.replicas import _Actor, _share
 from tests.scripted import ScriptedEngine, says
 
 
@@ -61,6 +65,36 @@ def test_losing_all_ends_the_run(monkeypatch):
         pytest.raises(ptts.PttsError, match="all 2"),
     ):
         solver.solve(["1", "2", "3"], "vote", n=2)
+
+
+def test_a_replica_that_died_while_idle_does_not_stop_an_update(monkeypatch):
+    engines = Mortal(0), Mortal(10**9)
+    engines[0].load_weights = lambda _: engines[0].step()
+    with pooled(monkeypatch, *engines) as solver:
+        solver.update_weights({})
+        assert solver.solve(["1"], "single")[0].notes == ()
+
+
+def test_an_actor_whose_engine_keeps_failing_says_that_it_is_lost(monkeypatch):
+    engine = Mortal(0)
+    engine.step = lambda: 1 / 0
+    engine.add = lambda _: None
+    monkeypatch.setattr("ptts.engines.replicas.load_engine", lambda _: engine)
+    monkeypatch.setenv("VLLM_CPU_OMP_THREADS_BIND", "nobind")
+    (actor := _Actor(ModelSpec())).load()
+    for id_ in range(3):
+        outputs = actor.exchange([Request(id_, [1], Sampling(), 1, 0)], [])
+        while not outputs:
+            outputs = actor._decoded.get(timeout=5)
+        assert outputs[0].error
+    with pytest.raises(EngineLostError):
+        actor.exchange([], [])
+
+
+def test_an_actor_must_fit_on_one_node():
+    assert _share([{"CPU": 16}] * 4, ModelSpec(), 2) == {"num_cpus": 16}
+    with pytest.raises(ptts.PttsError, match="GPUs for 2 replicas"):
+        _share([{"GPU": 3}] * 2, ModelSpec(engine_args={"tensor_parallel_size": 2}), 3)
 
 
 _KILLER = """

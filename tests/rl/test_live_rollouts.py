@@ -32,8 +32,7 @@ def gaps(model, groups, temperature=1):
 
 
 def assert_close(solver, found):
-    engine = solver._model.engine
-    if engine.name == "transformers" and engine._network.model.dtype == torch.float32:
+    if solver._model.name == "transformers":
         assert max(found) < 0.001
     assert fmean(found) < 0.05
 
@@ -73,9 +72,11 @@ def test_after_an_update_they_match_the_new_weights(live, policy, tmp_path):
     assert_close(live, gaps(policy, sample()))
 
 
-def test_weights_of_another_model_are_refused_and_change_nothing(live, policy):
+def test_weights_of_another_model_are_refused_and_change_nothing(live, policy, tmp_path):
     weights = policy.state_dict()
-    for wrong in ({f"module.{k}": v for k, v in weights.items()}, dict(list(weights.items())[:9])):
+    some = dict(list(weights.items())[:9])
+    policy.save_pretrained(tmp_path, state_dict=dict(some))
+    for wrong in ({f"module.{k}": v for k, v in weights.items()}, some, tmp_path):
         with pytest.raises(ptts.PttsError, match="weight"):
             live.update_weights(wrong)
     assert_close(live, gaps(policy, live.rollouts([STORY], n=1, max_tokens=3)))

@@ -81,6 +81,25 @@ def test_a_group_that_a_strategy_leaves_short_is_filled_with_masked_rows():
     assert (rows["env_mask"], rows["completion_ids"][1]) == ([[1, 1, 1], [0], [0]], [7])
 
 
+def test_a_tree_with_more_tips_than_rows_keeps_the_finished_ones():
+    def script(ask):
+        return f" step {ask.index}\n\n" if len(ask.place) == 1 else says(1)
+
+    with ptts.Solver(engine=ScriptedEngine(script)) as solver:
+        hook = rl.trl_rollout_func(solver, strategy="beam-search", options={"branches": 3})
+        assert hook(["Q"] * 3, fake_trainer())["ptts_ending"] == ["end"] * 3
+
+
+def test_a_solver_that_would_prompt_otherwise_than_the_trainer_is_refused():
+    trainer = fake_trainer()
+    trainer.args.chat_template_kwargs = {"enable_thinking": False}
+    with (
+        ptts.Solver(engine=ScriptedEngine([says(1)])) as solver,
+        pytest.raises(ptts.PttsError, match="template_args"),
+    ):
+        rl.trl_rollout_func(solver)(["Q"], trainer)
+
+
 @pytest.mark.model
 @pytest.mark.parametrize("lora", [False, True])
 def test_real_trl_trains_on_live_rollouts(tiny_model, tmp_path, lora):

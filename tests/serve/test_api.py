@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import subprocess
+import sys
 import threading
 from contextlib import contextmanager
 
@@ -15,7 +17,7 @@ from ptts.serve.app import Service
 from ptts.serve.asking import Menu
 from ptts.serve.server import bound, offered, server
 from tests.scripted import ScriptedEngine, says
-from tests.served import eventually
+from tests.served import chunk, eventually, mock_server
 
 
 def ask(content="Say 4"):
@@ -189,3 +191,16 @@ def test_live_vllm_holds_nothing_after_a_crowd(on_vllm):
         eventually(lambda: health(url) == {"requests": 0, "traces": 0})
     assert ({reply.status_code for reply in replies}, abandoned) == ({200}, 67)
     assert not on_vllm._model.engine.llm.llm_engine.has_unfinished_requests()
+
+
+def test_the_command_serves_a_model_by_its_name_on_another_server():
+    with mock_server(lambda _: [chunk("It is 4"), chunk(finish="stop")]) as upstream:
+        command = [sys.executable, "-m", "ptts", "serve", "--port", "0", "--base-url", upstream.url]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run:
+            try:
+                address = next(line for line in run.stderr if "Serving" in line).split()[-1]
+                client = openai.OpenAI(base_url=address, api_key="none")
+                reply = client.chat.completions.create(model="mock", messages=ask())
+            finally:
+                run.terminate()
+    assert reply.choices[0].ptts["answer"] == "4"

@@ -76,3 +76,9 @@ def test_live(live):
     assert result.error is None
     assert result.usage.verifier_tokens > 0
     assert result.usage.traces_started > 3
+
+
+def test_a_chain_that_has_answered_is_not_reopened():
+    draft, _, roles = pair([" hard \\boxed{4}"])
+    result = solve(draft, "atts", n=1, options={"chunk": 8, "calibration": "0.1"}, roles=roles)
+    assert (result.answer, len(draft.asks)) == ("4", 1)

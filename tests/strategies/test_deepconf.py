@@ -104,3 +104,9 @@ def test_live(live, mode):
     [result] = live.solve(["What is 2 + 2?"], "deepconf", n=4, options=options, max_tokens=32)
     assert (result.error, result.usage.traces_started) == (None, 4)
     assert result.text
+
+
+def test_one_trace_above_a_strict_bar_is_no_consensus():
+    script = [trace(1, 9), trace(2, 1), trace(1, 9), trace(3, 1)]
+    result = deepconf(*script, warmup=2, width=1, keep=10)
+    assert (result.stop_reason, result.usage.traces_started) == ("consensus", 3)

@@ -1,6 +1,7 @@
 import pytest
 
 import ptts
+from tests.recorded import replay, sample
 from tests.scripted import ScriptedEngine, says, solve
 
 
@@ -45,3 +46,14 @@ def test_live(on_vllm):
     [result] = on_vllm.solve(["What is 2 + 2?"], "m1-parallel", n=8, max_tokens=64, seed=0)
     assert (result.error, result.usage.traces_started) == (None, 8)
     assert result.usage.traces_cancelled > 0
+
+
+def test_traces_that_a_loser_would_have_started_later_are_not_counted():
+    team = {"team": "adaptive-consistency", "team.n": 4}
+    lengths = iter([5, 50, 5, 5, 5, 5, 5, 5])
+    live = solve(ScriptedEngine(lambda _: says(1, next(lengths))), "m1-parallel", n=2, options=team)
+    assert live.usage.traces_started == 5
+    outcome = replay([sample("1", 2**at) for at in range(8)], "m1-parallel", n=2, options=team)
+    usage = outcome.result.usage
+    assert usage.traces_started == len(outcome.traces) < 8
+    assert all(trace.length for trace in outcome.traces)

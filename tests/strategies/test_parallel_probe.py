@@ -1,5 +1,6 @@
 import pytest
 
+from ptts.files.problems import as_problems
 from tests.recorded import replay, sample
 from tests.scripted import ScriptedEngine, says, solve
 
@@ -84,3 +85,11 @@ def test_live(live):
     [result] = live.solve([question], "parallel-probe", n=4, options=options, max_tokens=32, seed=0)
     assert (result.error, result.usage.traces_started) == (None, 4)
     assert result.answer is not None
+
+
+def test_an_answer_that_names_no_option_never_leads():
+    problem = {"problem": "Which?", "choices": ["8", "9"], "probe_every": 500}
+    early, late = {"tokens": 700, "answer": "77"}, {"tokens": LONG, "answer": "B"}
+    problem["samples"] = [early | {"probes": []}, late | {"probes": [None]}]
+    [problem] = as_problems([problem])
+    assert replay(problem, "parallel-probe", options={"steps": 200}).result.answer == "B"

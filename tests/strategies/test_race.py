@@ -114,3 +114,7 @@ def test_live(live):
     [result] = live.solve([question], "race", n=8, max_tokens=32, seed=0)
     assert (result.error, result.correct) == (None, True)
     assert 5 <= result.usage.traces_started <= 8
+
+
+def test_it_does_not_wait_for_its_deadline_once_no_trace_runs():
+    assert race((1, 5), (1, 5), (2, 5), (2, 5), n=4).usage.sequential_tokens == 10

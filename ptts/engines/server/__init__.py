@@ -92,7 +92,8 @@ async def _model_card(client: Client, name: str | None) -> Json:
         )
 
     cards: dict[str, Json] = {}
-    with suppress(RefusedError):  # not every server lists its models
+    # Not every server lists its models, and not every key may ask.
+    with suppress(ModelError if name else RefusedError):
         cards = {str(card["id"]): card for card in await client.retried(listing)}
     if name is None and len(cards) != 1:
         listed = ", ".join(list(cards)[:20]) or "none"

@@ -22,6 +22,7 @@ Json = dict[str, Any]
 _TRANSIENT = {408, 409, 425, 429, 500, 502, 503, 504, 529}
 _LOOPBACK = {"127.0.0.1", "localhost", "::1"}
 _LONGEST_MESSAGE = 300
+_SHORTEST_KEY = 8
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,10 @@ class TransientError(ModelError):
         self.retry_after = retry_after
 
 
+class _FaultError(TransientError):
+    """The server has failed on a request. If it keeps doing so, it cannot serve that request."""
+
+
 class Client:
     def __init__(self, base_url: str, settings: Connection) -> None:
         try:
@@ -61,6 +66,7 @@ class Client:
         if not (key.isascii() and key.isprintable()):
             raise UsageError(f"{settings.api_key_env} holds characters that a key cannot have")
         self._secrets = [secret for secret in (key, url.password) if secret]
+        self._secrets += [value for value in url.params.values() if len(value) >= _SHORTEST_KEY]
         self._jitter = Random()
         self._http = httpx.AsyncClient(
             base_url=url.copy_with(userinfo=b"", query=None),
@@ -82,7 +88,8 @@ class Client:
                 pause = self._settings.backoff * 2 ** (failures - 1) * self._jitter.uniform(1, 1.5)
                 pause = max(pause, error.retry_after or 0)
                 if failures > self._settings.retries:
-                    raise UnavailableError(f"{error} (tried {failures} times)") from None
+                    kind = RefusedError if isinstance(error, _FaultError) else UnavailableError
+                    raise kind(f"{error} (tried {failures} times)") from None
                 if (error.retry_after or 0) > self._settings.timeout:
                     raise UnavailableError(
                         f"{error} (it asks for a wait of {pause:.0f} s)"
@@ -118,7 +125,7 @@ class Client:
         if not isinstance(event, dict):
             raise ModelError(self._said(f"sent no JSON object: {data.decode(errors='replace')}"))
         if event.get("error"):
-            raise TransientError(self._said(f"reported an error: {_message(event)}"))
+            raise _FaultError(self._said(f"reported an error: {_message(event)}"))
         return event
 
     def _failure(self, response: httpx.Response, text: str) -> ModelError:
@@ -131,7 +138,8 @@ class Client:
                 f"{message} (the key is read from {self._settings.api_key_env})"
             )
         if status in _TRANSIENT:
-            return TransientError(message, _seconds(response.headers.get("retry-after", "")))
+            kind = _FaultError if status == 500 else TransientError
+            return kind(message, _seconds(response.headers.get("retry-after", "")))
         return RefusedError(message)
 
     def _said(self, what: str) -> str:

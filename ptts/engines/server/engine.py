@@ -100,6 +100,7 @@ class ServerEngine:
         capacity: Capacity,
     ) -> None:
         self.format, self.features, self.capacity = dialect.format, features, capacity
+        self.served_as = dialect.model
         self._thread, self._client, self._dialect = thread, client, dialect
         self._streams: dict[int, Stream] = {}
         self._tasks: dict[int, asyncio.Task[None]] = {}

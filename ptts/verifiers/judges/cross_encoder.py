@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ptts.core.context import Context
-from ptts.core.errors import ModelError
+from ptts.core.errors import ModelError, install_hint
 from ptts.engines.loading import explained, read_config
 
 Pair = tuple[str, str]
@@ -40,8 +40,7 @@ class PairClassifier:
             from torch.nn import Identity
         except ImportError as error:
             raise ModelError(
-                "this judge needs sentence-transformers: "
-                'in the ptts folder, run pip install ".[embeddings]"'
+                f"this judge needs sentence-transformers: {install_hint('embeddings')}"
             ) from error
         with explained(f"cannot load the judge {self.model}"):
             names = self._label_names()
