@@ -34,7 +34,7 @@ def _sizes(weights: Mapping[str, torch.Tensor] | str) -> dict[str, int] | None:
     """None for a folder in another format than safetensors."""
     if not isinstance(weights, str):
         return {name: tensor.numel() for name, tensor in weights.items()}
-    sizes = {}
+    sizes: dict[str, int] = {}
     for path in Path(weights).glob("*.safetensors"):
         try:
             with safe_open(path, "pt") as file:

@@ -15,7 +15,8 @@ def result_line(result: Result) -> str:
 
 def result_of(line: Mapping[str, Any]) -> Result:
     known = {spec.name: line[spec.name] for spec in fields(Result) if spec.name in line}
-    return Result(**known | {"usage": Usage(**line["usage"]), "notes": tuple(line["notes"])})
+    known.update(usage=Usage(**line["usage"]), notes=tuple(line["notes"]))
+    return Result(**known)
 
 
 def kept_results(ledger: Ledger) -> Iterator[Result]:

@@ -27,8 +27,8 @@ class Race(Strategy):
     n: int = option(16, "the most traces", at_least=1)
     care: float = option(1.0, "0.5 is cheaper, 2 more careful", at_least=0.01, at_most=100)
 
-    starters_squared: ClassVar[float] = 3
-    """For each of the n traces allowed: 7 start at n = 16, and 14 at n = 64."""
+    starters_squared: ClassVar[float] = 4
+    """For each of the n traces allowed: 8 start at n = 16, and 16 at n = 64."""
     widening: ClassVar[float] = 0.25
     """What each dissent adds to the field, as a share of the starters."""
     price: ClassVar[float] = 0.5
@@ -59,7 +59,7 @@ class Race(Strategy):
         clear = tally.lead >= max(2 * tally.runner_up, 2)
         reason = "consensus" if clear else "gave-up" if running else "finished"
         ctx.cancel(running)
-        choice = await ctx.choose(finished, reason)
+        choice = await ctx.pick(finished, reason)  # a tie goes to the first to finish
         votes = [
             group.votes for group in tally.groups if await ctx.same(group.answer, choice.answer)
         ]

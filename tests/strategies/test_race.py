@@ -22,7 +22,7 @@ def race(*runners, n=16, scale=256, jitter=None, aggregator=None, **options):
 
 
 @pytest.mark.parametrize(
-    ("n", "care", "starters"), [(1, 1, 1), (4, 1, 3), (16, 1, 7), (64, 1, 14), (64, 4, 28)]
+    ("n", "care", "starters"), [(1, 1, 1), (4, 1, 4), (16, 1, 8), (64, 1, 16), (64, 4, 32)]
 )
 def test_where_all_agree_only_the_starters_run(n, care, starters):
     result = race(*[(1, 20)] * n, n=n, care=care)
@@ -32,7 +32,7 @@ def test_where_all_agree_only_the_starters_run(n, care, starters):
 def test_two_that_agree_late_are_enough():
     result = race((1, 120), (1, 130))
     assert (result.answer, result.stop_reason) == ("1", "consensus")
-    assert (result.usage.sequential_tokens, result.usage.traces_cancelled) == (130, 5)
+    assert (result.usage.sequential_tokens, result.usage.traces_cancelled) == (130, 6)
 
 
 def test_two_that_agree_early_can_be_overturned():
@@ -46,13 +46,17 @@ def test_stragglers_are_cut_at_a_deadline_that_follows_scale_and_care(scale, car
     assert race((1, 5), (1, 6), scale=scale, care=care).usage.sequential_tokens == deadline
 
 
+def test_a_tie_goes_to_the_first_to_finish():
+    assert race((1, 9), (2, 5), n=2).answer == "2"
+
+
 def test_one_answer_alone_never_ends_the_race():
     assert race((1, 300)).answer == "9"
 
 
 @pytest.mark.parametrize("dissent", [2, None])
 def test_a_dissent_widens_the_field(dissent):
-    assert race((1, 5), (dissent, 6), *[(1, 20)] * 5).usage.traces_started == 9
+    assert race((1, 5), (dissent, 6), *[(1, 20)] * 5).usage.traces_started == 10
 
 
 def test_scattered_answers_are_given_up_sooner_than_two_rivals():
@@ -73,11 +77,11 @@ def test_confidence_grows_with_agreement_and_is_zero_without_an_answer():
 
 
 def test_the_aggregator_of_the_run_has_the_last_word():
-    class Last:
+    class Second:
         async def choose(self, ctx, traces):
-            return ptts.Choice.of(traces[-1])
+            return ptts.Choice.of(traces[1])
 
-    result = race((1, 5), (1, 7), (2, 6), n=3, aggregator=Last())
+    result = race((1, 5), (2, 6), (1, 7), n=3, aggregator=Second())
     assert (result.answer, result.confidence < 0.5) == ("2", True)
 
 
@@ -113,8 +117,8 @@ def test_live(live):
     question = {"problem": "What is 2 + 2?", "answer": "4"}
     [result] = live.solve([question], "race", n=8, max_tokens=32, seed=0)
     assert (result.error, result.correct) == (None, True)
-    assert 5 <= result.usage.traces_started <= 8
+    assert 6 <= result.usage.traces_started <= 8
 
 
 def test_it_does_not_wait_for_its_deadline_once_no_trace_runs():
-    assert race((1, 5), (1, 5), (2, 5), (2, 5), n=4).usage.sequential_tokens == 10
+    assert race((1, 5), (1, 5), (2, 5), (2, 5), n=4).usage.sequential_tokens == 5

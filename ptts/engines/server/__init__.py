@@ -86,10 +86,10 @@ async def _connect(
 async def _model_card(client: Client, name: str | None) -> Json:
     async def listing() -> list[Json]:
         async with aclosing(client.events("models")) as events:
-            data = (await anext(events, {})).get("data")
-        return (
-            [c for c in data if isinstance(c, dict) and "id" in c] if isinstance(data, list) else []
-        )
+            reply: Json = await anext(events, {})
+        data = reply.get("data")
+        listed = data if isinstance(data, list) else []
+        return [card for card in listed if isinstance(card, dict) and "id" in card]
 
     cards: dict[str, Json] = {}
     # Not every server lists its models, and not every key may ask.
