@@ -15,7 +15,7 @@ from vllm_vote import bare_generate
 
 from ptts.plan import make_plan
 
-REPEATS = 100
+REPEATS = 400
 
 
 def recording(args: Namespace, scratch: Path) -> Path:
