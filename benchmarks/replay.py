@@ -56,7 +56,7 @@ def race(repeats: int = 100) -> None:
     vote = over(VOTE, paths, repeats)
     print(f"{'vote':36} {vote}")
     rows = {f"race, care {c}": make_plan("race", n=N, options={"care": c}) for c in (0.5, 1, 2)}
-    rows |= {f"{name}, n = {n}": make_plan(name, n=n) for name, n in [("race", 16), ("vote", 13)]}
+    rows |= {f"{name}, n = {n}": make_plan(name, n=n) for name, n in [("race", 16), ("vote", 14)]}
     for label, plan in rows.items():
         ours = over(plan, paths, repeats)
         print(f"{label:36} {ours}   {ours.against(vote)}")
@@ -66,19 +66,19 @@ def held_out(repeats: int = 20) -> None:
     """Race with its constants chosen without the file that it is then judged on."""
     paths, grid = (
         recordings(*REASONING),
-        list(product((3, 4, 5), (0.15, 0.25), (0.4, 0.5, 0.6))),
+        list(product((3, 4, 5), (0.1, 0.2, 0.3), (0.4, 0.5, 0.6))),
     )
     constants = ("starters_squared", "widening", "price")
     variants = [type("Race", (Race,), dict(zip(constants, row, strict=True))) for row in grid]
     plans = [make_plan(variant(), n=N) for variant in variants]
 
     def best(files: Sequence[Path]) -> int:
-        """The most accurate of those within 21% of the vote's tokens and 45% of its depth."""
+        """The most accurate of those within 22% of the vote's tokens and 45% of its depth."""
         vote, ours = over(VOTE, files, repeats), [over(plan, files, repeats) for plan in plans]
         cheap = [
             index
             for index, each in enumerate(ours)
-            if each.generated <= 0.21 * vote.generated and each.sequential <= 0.45 * vote.sequential
+            if each.generated <= 0.22 * vote.generated and each.sequential <= 0.45 * vote.sequential
         ]
         return max(cheap, key=lambda index: ours[index].accuracy)
 

@@ -29,10 +29,11 @@ class Race(Strategy):
 
     starters_squared: ClassVar[float] = 4
     """For each of the n traces allowed: 8 start at n = 16, and 16 at n = 64."""
-    widening: ClassVar[float] = 0.25
+    widening: ClassVar[float] = 0.2
     """What each dissent adds to the field, as a share of the starters."""
     price: ClassVar[float] = 0.5
-    """The stake that is worth waiting one `length_scale` for."""
+    """The stake that is worth waiting one `length_scale` for, at n = 16. A larger n, being a
+    call for more accuracy, buys a little more patience."""
 
     async def solve(self, ctx: Context) -> Choice:
         if ctx.question.open_ended:  # no two essays agree, so there is nothing to race for
@@ -41,6 +42,7 @@ class Race(Strategy):
         began, running = ctx.now, ctx.start(starters)
         finished: list[Trace] = []
         tally, within = ctx.tally(), None
+        patience = ctx.length_scale * self.care * (self.n / 16) ** 0.25 / self.price
 
         while trace := await ctx.first(running, within=within):
             running.remove(trace)
@@ -49,8 +51,7 @@ class Race(Strategy):
             if tally.lead - tally.runner_up > self.n - len(finished):
                 break  # nobody can catch up
             if tally.lead >= 2:
-                worth = ceil(_stake(tally) / self.price * self.care * ctx.length_scale)
-                if (within := began + worth - ctx.now) <= 0:
+                if (within := began + ceil(_stake(tally) * patience) - ctx.now) <= 0:
                     break
             dissents = len(finished) - tally.lead
             field = min(round(starters * (1 + self.widening * dissents)), self.n)

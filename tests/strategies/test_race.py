@@ -46,6 +46,10 @@ def test_stragglers_are_cut_at_a_deadline_that_follows_scale_and_care(scale, car
     assert race((1, 5), (1, 6), scale=scale, care=care).usage.sequential_tokens == deadline
 
 
+def test_a_larger_n_waits_a_little_longer():
+    assert race((1, 5), (1, 6), n=256).usage.sequential_tokens == 128
+
+
 def test_a_tie_goes_to_the_first_to_finish():
     assert race((1, 9), (2, 5), n=2).answer == "2"
 
