@@ -54,6 +54,7 @@ def arguments(*, problems: int, n: int = 16, max_tokens: int = 160) -> Namespace
     parser.add_argument("-n", type=int, default=n)
     parser.add_argument("--max-tokens", type=int, default=max_tokens)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seed", type=int, default=0, help="of the first round")
     parser.add_argument("--child", nargs=3, help=SUPPRESS)
     return parser.parse_args()
 
@@ -74,8 +75,8 @@ def in_fresh_processes(args: Namespace, *sides: Side, scratch: str = "") -> list
         print(f"\nmeasured {json.dumps(timed(sides[int(index)](args).items(), args))}", flush=True)
         sys.exit()
 
-    def one_round(seed: int) -> Round:
-        order = _in_turn(range(len(sides)), seed)
+    def one_round(turn: int) -> Round:
+        order, seed = _in_turn(range(len(sides)), turn), args.seed + turn
         return {k: v for index in order for k, v in _in_child(index, seed, scratch).items()}
 
     return _rounds(one_round, args)

@@ -18,7 +18,7 @@ def main() -> None:
         groups = solver.rollouts(problems, n=n, max_tokens=max_tokens, **way)
         return sum(group.useful for group in groups)
 
-    with ptts.Solver(args.model, engine="vllm") as solver:
+    with ptts.Solver(args.model, engine="vllm", seed=args.seed) as solver:
         rounds = in_this_process(args, {name: partial(useful, way) for name, way in WAYS.items()})
     for name in list(WAYS)[1:]:
         print_rate(rounds, name, "filter", "useful groups")

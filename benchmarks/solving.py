@@ -11,7 +11,7 @@ UNTRUNCATED = {"top_p": 1.0, "top_k": 0, "min_p": 0.0, "repetition_penalty": 1.0
 
 
 def solver_of(args: Namespace, engine: str = "vllm", **settings: Any) -> ptts.Solver:
-    settings |= {"seed": getattr(args, "seed", 0), "temperature": TEMPERATURE, **UNTRUNCATED}
+    settings |= {"seed": args.seed, "temperature": TEMPERATURE, **UNTRUNCATED}
     return ptts.Solver(args.model, engine=engine, instruction="", **settings)
 
 
