@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Lock
 
-# Room for a whole step. The older generations follow at once, so real garbage waits no longer.
-_THRESHOLDS = (50_000, 1, 1)
+# Room for two whole steps. The older generations follow at once, so real garbage waits no longer.
+_THRESHOLDS = (100_000, 1, 1)
 
 _lock = Lock()
 _saved: list[tuple[int, int, int]] = []
