@@ -51,7 +51,8 @@ class Race(Strategy):
             if tally.lead - tally.runner_up > self.n - len(finished):
                 break  # nobody can catch up
             if tally.lead >= 2:
-                if (within := began + ceil(_stake(tally) * patience) - ctx.now) <= 0:
+                within = began + ceil(_stake(tally) * patience) - ctx.now
+                if within <= 0:
                     break
             dissents = len(finished) - tally.lead
             field = min(round(starters * (1 + self.widening * dissents)), self.n)
