@@ -62,11 +62,13 @@ def load_engine(spec: ModelSpec) -> Engine:
         spec = _with_default_model(spec, vllm_setup.device() != "cpu")
         with explained(f"cannot load {spec.model} on vLLM", vllm_setup.MEMORY_ADVICE):
             return vllm_setup.start(spec)
-    from ptts.engines import devices, transformers_engine
+    from ptts.engines import devices
 
     spec = _with_default_model(spec, devices.best_device() == "cuda")
-    with explained(f"cannot load {spec.model} on transformers"):
-        return transformers_engine.TransformersEngine(spec)
+    with explained(f"cannot load {spec.model} on transformers"), devices.random_state_kept():
+        from ptts.engines.transformers_engine import TransformersEngine
+
+        return TransformersEngine(spec)
 
 
 def _adopt(name: str, spec: ModelSpec) -> Engine:

@@ -1,5 +1,10 @@
 """Which device and number format suit this machine."""
 
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
 import torch
 
 
@@ -21,3 +26,17 @@ def free_memory(device: torch.device) -> int:
     import psutil
 
     return int(psutil.virtual_memory().available)
+
+
+@contextmanager
+def random_state_kept() -> Iterator[None]:
+    """Importing vLLM or transformers draws from a global generator, and `LLM()` reseeds all."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    # Reading a GPU's state would start CUDA, after which vLLM cannot fork its workers.
+    gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
+    try:
+        with torch.random.fork_rng(devices=gpus):
+            yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)

@@ -1,27 +1,10 @@
-"""Keeps vLLM's hands off the global random generators, which are the caller's."""
+"""Keeps vLLM's sampler off torch's global generator, which is the caller's."""
 
-import random
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
-
-
-@contextmanager
-def random_state_kept() -> Iterator[None]:
-    """Importing vLLM draws from a global generator, and `LLM()` reseeds them all."""
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    # Reading a GPU's state would start CUDA, after which vLLM cannot fork its workers.
-    gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
-    try:
-        with torch.random.fork_rng(devices=gpus):
-            yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)
 
 
 class _OwnGenerator(TorchFunctionMode):

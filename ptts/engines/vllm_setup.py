@@ -11,10 +11,10 @@ from typing import Any
 
 from ptts.core.errors import ModelError, UsageError, describe, unknown
 from ptts.engines.chat import ChatFormat
+from ptts.engines.devices import cpu_dtype, random_state_kept
 from ptts.engines.loading import ModelSpec, find_adapter
 from ptts.engines.ray_start import private_ray
 from ptts.engines.vllm_engine import VllmEngine
-from ptts.engines.vllm_random import random_state_kept
 
 log = logging.getLogger("ptts")
 
@@ -153,8 +153,6 @@ def _speculation(option: str) -> dict[str, Any]:
 
 def _cpu_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
     import psutil
-
-    from ptts.engines.devices import cpu_dtype
 
     defaults: dict[str, Any] = {
         "dtype": cpu_dtype(),

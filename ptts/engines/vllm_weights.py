@@ -8,13 +8,14 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
-from transformers import AutoModelForCausalLM
 
 from ptts.core.errors import UsageError
 
 
 def check_whole(weights: Mapping[str, torch.Tensor] | str, model: Any) -> None:
     """Names may differ from those of transformers, as with fused experts, so this goes by size."""
+    from transformers import AutoModelForCausalLM
+
     if model.quantization or (sizes := _sizes(weights)) is None:
         return
     try:

@@ -41,6 +41,7 @@ def serving(solver, api_key=None, max_queue=500):
         finally:
             running.should_exit = True
             thread.join()
+            solver._runtime.helpers.sealed = False
 
 
 @pytest.fixture(scope="module")
@@ -204,3 +205,10 @@ def test_the_command_serves_a_model_by_its_name_on_another_server():
             finally:
                 run.terminate()
     assert reply.choices[0].ptts["answer"] == "4"
+
+
+def test_no_request_makes_it_load_a_judge():
+    with ptts.Solver(engine=ScriptedEngine(script)) as solver, serving(solver) as url:
+        body = {"model": "semantic-entropy", "open_ended": True, "messages": ask()}
+        reply = httpx.post(f"{url}/v1/chat/completions", json=body, trust_env=False)
+    assert (reply.status_code, "second model" in reply.text) == (400, True)
