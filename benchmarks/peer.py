@@ -59,7 +59,7 @@ def _generated(address: str) -> float:
 
 
 if __name__ == "__main__":
-    args = arguments(problems=10, max_tokens=256)
+    args = arguments(problems=8, max_tokens=256)
     rounds = in_fresh_processes(args, its_hub_on_a_server, solving("race"))
     for peer in PEERS:
         print_speed(rounds, "race", peer)
