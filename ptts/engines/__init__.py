@@ -56,19 +56,24 @@ def load_engine(spec: ModelSpec) -> Engine:
 
         return connect(spec)
     _require(name)
+    from ptts.engines.devices import random_state_kept
+
+    with random_state_kept():
+        return _load_local(name, spec)
+
+
+def _load_local(name: str, spec: ModelSpec) -> Engine:
     if name == "vllm":
         from ptts.engines import vllm_setup
 
         spec = _with_default_model(spec, vllm_setup.device() != "cpu")
         with explained(f"cannot load {spec.model} on vLLM", vllm_setup.MEMORY_ADVICE):
             return vllm_setup.start(spec)
-    from ptts.engines import devices
+    from ptts.engines import devices, transformers_engine
 
     spec = _with_default_model(spec, devices.best_device() == "cuda")
-    with explained(f"cannot load {spec.model} on transformers"), devices.random_state_kept():
-        from ptts.engines.transformers_engine import TransformersEngine
-
-        return TransformersEngine(spec)
+    with explained(f"cannot load {spec.model} on transformers"):
+        return transformers_engine.TransformersEngine(spec)
 
 
 def _adopt(name: str, spec: ModelSpec) -> Engine:

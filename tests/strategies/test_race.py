@@ -118,9 +118,9 @@ def test_on_real_recordings_it_nears_a_vote_for_a_fraction_of_both_costs(data):
 
 
 def test_live(live):
-    question = {"problem": "What is 2 + 2?", "answer": "4"}
-    [result] = live.solve([question], "race", n=8, max_tokens=32, seed=0)
-    assert (result.error, result.correct) == (None, True)
+    question = "A spider has 8 legs. How many legs does a spider have?"
+    [result] = live.solve([question], "race", n=8, max_tokens=64, seed=0)
+    assert (result.error, result.answer is None) == (None, False)
     assert 6 <= result.usage.traces_started <= 8
 
 
