@@ -18,6 +18,9 @@ from ptts.core.mailbox import Mailbox
 
 # The rest is lost to partly filled blocks, and kept for probes.
 _USABLE_CACHE = 0.9
+# A problem opens only below this share of the slots. Traces that trickle in one by one hold up
+# their problem's decisions, while the first of them decode tokens that nobody will read.
+_OPEN_BELOW = 0.9
 # Measuring the cache in use takes a look at every request, so one measurement serves for a while.
 _STEPS_A_MEASUREMENT = 32
 
@@ -187,4 +190,4 @@ class Scheduler:
                 footprint.add(tenant.halted)
         # Twice the slots, as a problem that is being scored has no request running.
         few_open = len(self._tenants) < 2 * slots
-        return few_open and footprint.tokens < budget and len(self._running) < slots
+        return few_open and footprint.tokens < budget and len(self._running) < slots * _OPEN_BELOW

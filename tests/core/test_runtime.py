@@ -225,3 +225,14 @@ def test_depths_follow_the_length_scale():
     assert run(ScriptedEngine([]), body, length_scale=32_768).answer == "500"
     assert run(ScriptedEngine([]), body, max_tokens=4096).answer == "62"
     assert run(ScriptedEngine([]), body, max_tokens=16).answer == "1"
+
+
+def test_a_problem_waits_until_its_traces_can_start_together():
+    def script(ask):
+        steps.setdefault(ask.position, set()).add(len(engine.batches))
+        return says(1, 5 + 7 * ask.index + ask.position % 5)
+
+    steps, engine = {}, ScriptedEngine(script, max_requests=40, pause=0.002)
+    with ptts.Solver(engine=engine) as solver:
+        solver.solve(["Q"] * 30, "vote", n=4)
+    assert [len(own) for own in steps.values()] == [1] * 30
