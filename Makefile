@@ -27,7 +27,9 @@ lint: dev
 # ARGS="--model MODEL --max-tokens 8192 --file PROBLEMS.jsonl" repeats them on a model of your own.
 benchmarks: dev
 	$(INSTALL) -r requirements/benchmarks.txt
-	@set -e; for name in $(BENCHMARKS); do echo; $(BIN)/python benchmarks/$$name.py $(ARGS); done
+	@status=0; for name in $(BENCHMARKS); do \
+		echo; $(BIN)/python benchmarks/$$name.py $(ARGS) || status=1; \
+	done; exit $$status
 
 # The tests of code problems run under bubblewrap. Only root can install it unasked.
 sandbox:

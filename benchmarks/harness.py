@@ -6,24 +6,23 @@ import subprocess
 import sys
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Callable, Iterable, Mapping
+from itertools import islice
 from pathlib import Path
 from statistics import median
 from time import perf_counter
 from typing import Any, NamedTuple
 
+from ptts.core.errors import PttsError
+from ptts.core.problem import Problem
 from ptts.engines import DEMO_MODEL
 from ptts.eval.hardware import processor
+from ptts.files.problems import read_problems
+from tests.offline import LOOPBACK_ONLY
 
 EXAMPLES = Path(__file__).parent.parent / "examples" / "problems.jsonl"
 TEMPERATURE = 0.7
 
-os.environ.update(
-    DO_NOT_TRACK="1",
-    HF_HUB_DISABLE_TELEMETRY="1",
-    VLLM_NO_USAGE_STATS="1",
-    VLLM_HOST_IP="127.0.0.1",
-    GLOO_SOCKET_IFNAME="lo",
-)
+os.environ.update(LOOPBACK_ONLY)
 
 
 class Timing(NamedTuple):
@@ -46,21 +45,35 @@ Side = Callable[[Namespace], Mapping[str, Job]]
 Round = dict[str, Timing]
 
 
-def arguments(*, problems: int, n: int = 16, max_tokens: int = 160) -> Namespace:
+def arguments(
+    *, problems: int, n: int = 16, max_tokens: int = 160, rounds: int = 3, scalable: bool = True
+) -> Namespace:
+    """Unless `scalable`, a baseline would take hours or all the memory at the size of a GPU's run.
+    It then keeps to its number of problems, and to 2,048 tokens."""
     parser = ArgumentParser(description=sys.modules["__main__"].__doc__)
     parser.add_argument("--model", default=DEMO_MODEL)
-    parser.add_argument("--file", type=Path, default=EXAMPLES, help="JSON Lines of problems")
+    parser.add_argument("--file", type=Path, default=EXAMPLES, help="problems with answers")
     parser.add_argument("--problems", type=int, default=problems)
     parser.add_argument("-n", type=int, default=n)
     parser.add_argument("--max-tokens", type=int, default=max_tokens)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=rounds)
     parser.add_argument("--seed", type=int, default=0, help="of the first round")
     parser.add_argument("--child", nargs=3, help=SUPPRESS)
-    return parser.parse_args()
+    args = parser.parse_args()
+    if not scalable:
+        args.problems, args.max_tokens = min(args.problems, problems), min(args.max_tokens, 2048)
+    args.problems = len(problems_of(args))
+    return args
 
 
-def problems_of(args: Namespace) -> list[dict[str, Any]]:
-    return list(map(json.loads, args.file.read_text().splitlines()[: args.problems]))
+def problems_of(args: Namespace) -> list[Problem]:
+    try:
+        problems = list(islice(read_problems(args.file), args.problems))
+    except PttsError as error:
+        sys.exit(f"Error: {error}")
+    if not problems or not all(problem.answer for problem in problems):
+        sys.exit(f"Error: {args.file} must hold problems that each have an answer")
+    return problems
 
 
 def announce(args: Namespace) -> None:
@@ -88,7 +101,7 @@ def in_this_process(args: Namespace, jobs: Mapping[str, Job]) -> list[Round]:
 
 
 def timed(jobs: Iterable[tuple[str, Job]], args: Namespace) -> Round:
-    questions, timings = [problem["problem"] for problem in problems_of(args)], {}
+    questions, timings = [problem.question.text for problem in problems_of(args)], {}
     for name, job in jobs:
         job(["A warm-up."], args.n, 4)
         began = perf_counter()
@@ -107,7 +120,8 @@ def print_speed(rounds: list[Round], ours: str, baseline: str) -> None:
 
 
 def summary(values: Iterable[float]) -> str:
-    ratios = list(values)
+    if not (ratios := list(values)):
+        return "undefined, as the baseline had none"
     return f"{median(ratios):.2f} (median of {len(ratios)}; {min(ratios):.2f} to {max(ratios):.2f})"
 
 

@@ -11,6 +11,7 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
+import aiohttp
 import httpx
 from harness import TEMPERATURE, Job, arguments, in_fresh_processes, print_speed
 from solving import solving
@@ -41,8 +42,11 @@ def its_hub_on_a_server(args: Namespace) -> dict[str, Job]:
             consistency_space_projection_func=extract,
             orchestrator=its_hub.LMOrchestrator(max_concurrency=-1),
         )
-        await asyncio.gather(*(algorithm.ainfer(model, each, budget=n) for each in questions))
-        await model.close()
+        # Its own connection pool holds back all but 100 requests, and gives up after 300 s.
+        unlimited = {"connector": aiohttp.TCPConnector(limit=0), "timeout": aiohttp.ClientTimeout()}
+        async with aiohttp.ClientSession(**unlimited) as client:
+            model._get_session = lambda loop: client
+            await asyncio.gather(*(algorithm.ainfer(model, each, budget=n) for each in questions))
 
     def job(name: str, *work: Any) -> float:
         before = _generated(address)
@@ -59,7 +63,7 @@ def _generated(address: str) -> float:
 
 
 if __name__ == "__main__":
-    args = arguments(problems=8, max_tokens=256)
+    args = arguments(problems=40, max_tokens=256)
     rounds = in_fresh_processes(args, its_hub_on_a_server, solving("race"))
     for peer in PEERS:
         print_speed(rounds, "race", peer)

@@ -9,17 +9,16 @@ from harness import announce, arguments, problems_of
 from solving import solver_of
 
 from ptts.core.runtime import Job
-from ptts.files.problems import as_problems
 from ptts.plan import make_plan
 
 
 def main() -> None:
     announce(args := arguments(problems=12, max_tokens=256))
-    jobs = [Job(*each) for each in enumerate(as_problems(problems_of(args)))]
+    jobs = [Job(*each) for each in enumerate(problems_of(args))]
     tokens = []
     with solver_of(args, max_tokens=args.max_tokens) as solver:
         for name in ("best-of-n", "speculative-rejection"):
-            outcomes = list(solver._stream(make_plan(name, n=args.n), jobs, seed=args.seed))
+            outcomes = list(solver._runner.stream(make_plan(name, n=args.n), jobs, seed=args.seed))
             tokens.append(sum(each.result.usage.generated_tokens for each in outcomes))
             reward = fmean(each.choice.trace.mean("logprobs") for each in outcomes)
             right = sum(each.result.correct for each in outcomes)

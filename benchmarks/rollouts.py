@@ -11,7 +11,7 @@ WAYS = {"filter": {}, "refill=2": {"refill": 2}, "oversample=2": {"oversample": 
 
 def main() -> None:
     args = arguments(problems=10, n=4, max_tokens=256)
-    answers = {problem["problem"]: problem["answer"] for problem in problems_of(args)}
+    answers = {problem.question.text: problem.answer for problem in problems_of(args)}
 
     def useful(way: dict[str, int], questions: list[str], n: int, max_tokens: int) -> int:
         problems = [{"problem": each, "answer": answers.get(each)} for each in questions]

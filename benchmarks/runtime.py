@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Sequence
 from statistics import median
 from time import perf_counter
+from typing import NamedTuple
 
 from harness import hardware, summary
 
@@ -42,18 +43,21 @@ class FreeEngine:
     """Its traces all have one length, and its outputs are made anew for each token."""
 
     name, features, format = "free", FEATURES["vllm"], Format()
+    capacity = Capacity(context_length=10**6, kv_tokens=10**12, max_requests=10**6)
 
-    def __init__(self, traces: int, length: int) -> None:
-        self.capacity = Capacity(context_length=10**6, kv_tokens=10**12, max_requests=traces)
+    def __init__(self, length: int) -> None:
+        self.widest = 0
         self._length = length
         self._live: dict[int, tuple[list[int], int | None, str]] = {}
 
     def add(self, request: Request) -> None:
-        left = self._length - len(request.prompt) + request.reply_from
-        backwards = [END, ANSWER, CUE][: max(left, 0)] + [WORD] * (left - 3)
-        script = [END, ANSWER] if request.prompt[-1] == CUE else backwards
-        ending = "end" if len(script) <= request.max_tokens else "limit"
-        self._live[request.id] = script[-request.max_tokens :], request.logprobs, ending
+        probe = request.prompt[-1] == CUE
+        left = 2 if probe else self._length - len(request.prompt) + request.reply_from
+        # The tokens to come, backwards.
+        beyond = max(left - request.max_tokens, 0)
+        script = [END, ANSWER, CUE][beyond:left] + [WORD] * (left - max(beyond, 3))
+        self._live[request.id] = script, request.logprobs, "limit" if beyond else "end"
+        self.widest = max(self.widest, len(self._live))
 
     def abort(self, ids: Sequence[int]) -> None:
         for id_ in ids:
@@ -61,11 +65,11 @@ class FreeEngine:
 
     def step(self) -> list[Output]:
         outputs, ended = [], []
-        top_ids, top_logprobs = list(range(20)), [-1.0] * 20
+        top_logprobs = [-1.0] * 20
         for id_, (script, k, ending) in self._live.items():
             output = Output(id_, [script.pop()])
             if k is not None:
-                output.statistics = Statistics([-1.0], top_ids[:k], top_logprobs[:k])
+                output.statistics = Statistics.of(-1.0, top_logprobs[:k], [])
             if not script:
                 output.finish = ending
                 ended.append(id_)
@@ -80,26 +84,36 @@ class FreeEngine:
         pass
 
 
-def speed(strategy: str, traces: int, length: int, problems: int) -> float:
-    """Tokens a second, with so many traces alive."""
+class Load(NamedTuple):
+    problems: int
+    length: int
+    calls: int = 1
+    """A light load is repeated, so that both sides are timed over as many tokens."""
+
+
+def speed(strategy: str, load: Load) -> tuple[float, int]:
+    """Tokens a second, and the most traces that were alive at once."""
     # DeepConf's warm-up would otherwise agree, and end each problem before its watch has run.
     options = {"consensus": 2} if strategy == "deepconf" else {}
-    with ptts.Solver(engine=FreeEngine(traces, length), max_tokens=length) as solver:
+    questions, engine = ["Q"] * load.problems, FreeEngine(load.length)
+    with ptts.Solver(engine=engine, max_tokens=load.length) as solver:
         began = perf_counter()
-        results = solver.solve(["Q"] * problems, strategy, n=N, options=options)
+        calls = [solver.solve(questions, strategy, n=N, options=options) for _ in range(load.calls)]
         seconds = perf_counter() - began
-    if wrong := [result for result in results if result.answer != "1"]:
-        raise SystemExit(f"{strategy} failed: {wrong[0]}")
-    return sum(result.usage.generated_tokens for result in results) / seconds
+        if wrong := [result for results in calls for result in results if result.answer != "1"]:
+            raise SystemExit(f"{strategy} failed: {wrong[0]}")
+        return solver.generated_tokens / seconds, engine.widest
 
 
-def compare(
-    label: str, strategy: str, small: tuple[int, int, int], large: tuple[int, int, int], rounds: int
-) -> None:
-    pairs = [(speed(strategy, *small), speed(strategy, *large)) for _ in range(rounds)]
-    fastest = median(large for _, large in pairs)
-    ratios = summary(small / large for small, large in pairs)
-    print(f"{strategy}, {label}: time a token {ratios}; {fastest:,.0f} tokens a second", flush=True)
+def compare(strategy: str, light: Load, heavy: Load, rounds: int) -> None:
+    pairs = [(speed(strategy, light), speed(strategy, heavy)) for _ in range(rounds)]
+    (_, few), (_, many) = pairs[-1]
+    print(
+        f"{strategy}, {many:,} live traces of {heavy.length:,} tokens against {few:,} of "
+        f"{light.length:,}: time a token {summary(a / b for (a, _), (b, _) in pairs)}; "
+        f"{median(rate for _, (rate, _) in pairs):,.0f} tokens a second",
+        flush=True,
+    )
 
 
 def main() -> None:
@@ -107,13 +121,11 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     rounds = parser.parse_known_args()[0].rounds
     print(f"No model, on {hardware()}")
-    for strategy in ("vote", "deepconf"):
-        # DeepConf runs half of a problem's traces at a time.
-        filling = 4096 // N * (1 if strategy == "vote" else 2)
-        small, large = (410, 500, filling // 4), (4096, 500, filling)
-        compare("4,096 live traces / 410", strategy, small, large, rounds)
+    # DeepConf runs half of a problem's traces at a time.
+    for strategy, problems in {"vote": 4096 // N, "deepconf": 4096 // N * 2}.items():
+        compare(strategy, Load(problems // 10, 250, calls=10), Load(problems, 250), rounds)
     for strategy in ("vote", "race", "deepconf", "parallel-probe", "dpts"):
-        compare("32,000 tokens / 3,200", strategy, (256, 3200, 4), (256, 32_000, 4), rounds)
+        compare(strategy, Load(2, 3200, calls=10), Load(2, 32_000), rounds)
 
 
 if __name__ == "__main__":

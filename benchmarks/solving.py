@@ -6,12 +6,11 @@ from typing import Any
 from harness import TEMPERATURE, Job, Side
 
 import ptts
-
-UNTRUNCATED = {"top_p": 1.0, "top_k": 0, "min_p": 0.0, "repetition_penalty": 1.0}
+from ptts.core.sampling import NEUTRAL
 
 
 def solver_of(args: Namespace, engine: str = "vllm", **settings: Any) -> ptts.Solver:
-    settings |= {"seed": args.seed, "temperature": TEMPERATURE, **UNTRUNCATED}
+    settings |= NEUTRAL | {"seed": args.seed, "temperature": TEMPERATURE}
     return ptts.Solver(args.model, engine=engine, instruction="", **settings)
 
 

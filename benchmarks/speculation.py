@@ -16,7 +16,7 @@ def decoding(speculate: str | None, args: Namespace) -> dict[str, Job]:
 
 
 if __name__ == "__main__":
-    args = arguments(problems=4, n=8, max_tokens=64)
+    args = arguments(problems=4, n=8, max_tokens=64, scalable=False)
     rounds = in_fresh_processes(args, partial(decoding, None), partial(decoding, "ngram"))
     for batch in (1, args.problems * args.n):
         print_rate(rounds, f"ngram, batch {batch}", f"plain, batch {batch}")

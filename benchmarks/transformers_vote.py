@@ -37,5 +37,5 @@ def model_generate(args: Namespace) -> dict[str, Job]:
 
 if __name__ == "__main__":
     ours = solving("vote", "transformers")
-    rounds = in_fresh_processes(arguments(problems=2), model_generate, ours)
+    rounds = in_fresh_processes(arguments(problems=2, scalable=False), model_generate, ours)
     print_rate(rounds, "vote", "model.generate")

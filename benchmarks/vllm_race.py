@@ -13,6 +13,7 @@ from recorded import replayed
 from solving import solving
 from vllm_vote import bare_generate
 
+from ptts.files.recordings import recording_line
 from ptts.plan import make_plan
 
 REPEATS = 400
@@ -23,8 +24,8 @@ def recording(args: Namespace, scratch: Path) -> Path:
     with (path := scratch / "recording.jsonl").open("w") as file:
         for problem, *groups in zip(problems_of(args), *seeds, strict=True):
             samples = [sample for group in groups for sample in group]
-            line = {"format": 1, "length_scale": args.max_tokens, "samples": samples}
-            print(json.dumps(problem | line), file=file)
+            line = {"length_scale": args.max_tokens, "samples": samples}
+            print(json.dumps(recording_line(problem) | line), file=file)
     return path
 
 

@@ -19,14 +19,15 @@ def bare_generate(args: Namespace) -> dict[str, Job]:
         os.environ["VLLM_ENABLE_V1_MULTIPROCESSING"] = "0"
     from vllm import LLM, SamplingParams
 
-    llm = LLM(args.model, **vllm_setup.with_device_defaults({}))
+    llm = LLM(args.model, seed=args.seed, **vllm_setup.with_device_defaults({}))
 
     def job(questions: list[str], n: int, max_tokens: int) -> int:
         chats = [[{"role": "user", "content": question}] for question in questions]
         prompts = llm.get_tokenizer().apply_chat_template(
             chats, add_generation_prompt=True, tokenize=False
         )
-        params = SamplingParams(n=n, max_tokens=max_tokens, temperature=TEMPERATURE, seed=args.seed)
+        # With no seed of their own, as ptts's have, requests take vLLM's fastest sampler.
+        params = SamplingParams(n=n, max_tokens=max_tokens, temperature=TEMPERATURE)
         outputs = llm.generate(prompts, params, use_tqdm=False)
         if args.scratch:
             samples = [list(map(_recorded, output.outputs)) for output in outputs]
@@ -42,5 +43,6 @@ def _recorded(sample: Any) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    rounds = in_fresh_processes(arguments(problems=6), bare_generate, solving("vote"))
+    # More rounds than elsewhere, as the difference in question is a few percent.
+    rounds = in_fresh_processes(arguments(problems=6, rounds=5), bare_generate, solving("vote"))
     print_rate(rounds, "vote", "LLM.generate")

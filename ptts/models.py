@@ -12,6 +12,7 @@ from typing import Any
 
 from ptts.core.errors import UsageError, unknown
 from ptts.core.live import LiveModel
+from ptts.core.options import whole_number
 from ptts.core.plugins import Needs
 from ptts.core.pool import Pool
 from ptts.core.runtime import Model
@@ -35,8 +36,7 @@ class Models:
         roles: Mapping[str, Any],
         loop: asyncio.AbstractEventLoop,
     ) -> None:
-        if isinstance(replicas, bool) or not isinstance(replicas, int) or replicas < 1:
-            raise UsageError(f"replicas must be a whole number of at least 1, not {replicas!r}")
+        replicas = whole_number("replicas", replicas, 1)
         if spec.engine == "replay" and (replicas > 1 or roles or spec.speculate or spec.lora):
             raise UsageError("a replay has no model: no replicas, roles, speculation or adapter")
         if spec.engine == "replay" and (
@@ -65,8 +65,9 @@ class Models:
 
     @property
     def generated_tokens(self) -> int:
-        every: Sequence[Model] = self._live_models
-        return sum(model.generated_tokens for model in every or [self.main])
+        if isinstance(self.main, ReplayModel):
+            return self.main.generated_tokens
+        return sum(model.scheduler.generated_tokens for model in self._live_models)
 
     @property
     def load(self) -> int:

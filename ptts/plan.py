@@ -7,6 +7,7 @@ from typing import Any
 
 from ptts.aggregators import AGGREGATORS
 from ptts.core.errors import UsageError
+from ptts.core.options import whole_number
 from ptts.core.plugins import Aggregator, Needs, Strategy, Verifier, needs_of
 from ptts.core.registry import Registry, label_of, under
 from ptts.strategies import DEFAULT_STRATEGY, STRATEGIES
@@ -45,10 +46,9 @@ def make_plan(
     options = dict(options or {})
     own = {k: v for k, v in options.items() if not k.startswith(("aggregator.", "verifier."))}
     spec = DEFAULT_STRATEGY if strategy is None else strategy
-    if n is not None and (isinstance(n, bool) or not isinstance(n, int) or n < 1):
-        raise UsageError(f"n must be a whole number of at least 1, not {n!r}")
     # n is a ceiling, which a strategy of one trace meets without being told.
-    built = STRATEGIES.build(spec, own, if_it_has={} if n is None else {"n": n})
+    ceiling = {} if n is None else {"n": whole_number("n", n, 1)}
+    built = STRATEGIES.build(spec, own, if_it_has=ceiling)
     chooser = aggregator or getattr(built, "default_aggregator", "majority")
     plan = Plan(label_of(spec), built, AGGREGATORS.build(chooser, under("aggregator", options)))
     if verifier is None and (plan.needs.scores or under("verifier", options)):
@@ -59,11 +59,22 @@ def make_plan(
         return plan
     scorer = VERIFIERS.build(verifier, under("verifier", options))
     if plan.needs.scores:
+        _check_widths(built, scorer)
         return replace(plan, verifier=scorer, verifier_name=label_of(verifier))
     log.warning(
         "%s does not use the verifier, unless it has an aggregator such as best-score.", plan.name
     )
     return plan
+
+
+def _check_widths(strategy: Strategy, verifier: Verifier) -> None:
+    """A run computes one confidence for each token, so they must mean the same by it."""
+    first, second = needs_of(strategy).logprobs, needs_of(verifier).logprobs
+    if first and second and first != second:
+        raise UsageError(
+            f"the strategy reads the {first} likeliest tokens and the verifier {second}: "
+            "give both the same k"
+        )
 
 
 def catalogue(own: Sequence[str] = ()) -> dict[str, list[dict[str, Any]]]:

@@ -3,33 +3,28 @@
 import atexit
 import logging
 import os
-from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterable, Mapping
-from contextlib import aclosing
+from collections.abc import Callable, Coroutine, Iterable, Mapping
 from dataclasses import replace
-from itertools import count
+from operator import attrgetter
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
-from ptts.core.account import Run
-from ptts.core.collector import UNTRUNCATED, Collector, Reward, Sample, skew_warning
+from ptts.core.collector import Collector, FirstN, Reward, skew_warning
 from ptts.core.engine import Engine
 from ptts.core.errors import UsageError
-from ptts.core.loop import LoopThread
 from ptts.core.plugins import Aggregator, Needs, Strategy, Verifier
 from ptts.core.problem import Problem
 from ptts.core.result import Result
 from ptts.core.rollout import Group
-from ptts.core.runtime import Again, Job, Outcome, Runtime
-from ptts.core.sampling import Sampling, derive_seed
+from ptts.core.runtime import Job
+from ptts.core.sampling import NEUTRAL
 from ptts.engines.loading import ModelSpec
 from ptts.files.problems import as_problems, read_problems
-from ptts.models import Models
 from ptts.plan import Plan, make_plan
-from ptts.verifiers.graders import AllGraders
+from ptts.runner import Runner, in_order
 
 Problems = Iterable[str | Mapping[str, Any] | Problem] | os.PathLike[str]
-
-T = TypeVar("T")
+Scorer = str | Verifier | Callable[[str, str], Any]
 
 log = logging.getLogger("ptts")
 
@@ -61,9 +56,6 @@ class Solver:
         unsafe_code: bool = False,
         **sampling: Any,
     ) -> None:
-        Sampling().updated(**sampling)  # a mistake here should not cost a model load
-        if length_scale is not None and length_scale < 1:
-            raise UsageError(f"length_scale must be at least 1, not {length_scale}")
         spec = ModelSpec(
             model=os.fspath(model) if isinstance(model, os.PathLike) else model,
             engine=engine,
@@ -75,20 +67,17 @@ class Solver:
             template_args=template_args or {},
             instruction=instruction,
         )
-        self._seed, self._length_scale, self._sampling = seed, length_scale, _given(sampling)
-        self._calls = count()
-        self._announced: set[str] = set()
         _say_what_is_chosen()
-        self._thread = LoopThread()
-        try:
-            self._models = Models(spec, replicas, roles or {}, self._thread.loop)
-        except BaseException:
-            self._thread.close()
-            raise
-        self._model = self._models.main
-        self._graders = AllGraders(unsafe_code)
-        self._runtime = Runtime(self._model, self._graders, self._models.roles)
-        self._closed = False
+        self._runner = Runner(
+            spec,
+            replicas=replicas,
+            roles=roles or {},
+            seed=seed,
+            length_scale=length_scale,
+            unsafe_code=unsafe_code,
+            sampling=sampling,
+        )
+        self._thread, self._weights = self._runner.thread, self._runner.runtime.weights
         atexit.register(self.close)
 
     def __enter__(self) -> Self:
@@ -100,18 +89,18 @@ class Solver:
     @property
     def generated_tokens(self) -> int:
         """All tokens decoded so far, those of unfinished problems included."""
-        return self._models.generated_tokens
+        return self._runner.models.generated_tokens
 
     @property
     def weights_version(self) -> int:
-        """How often `update_weights` has been called."""
-        return self._runtime.weights.version
+        """How often `update_weights` has succeeded."""
+        return self._weights.version
 
     @property
     def preemptions(self) -> int | None:
         """How often the engine ran out of cache and set a request back; None if it does not say."""
-        self._check_open()
-        return self._model.preemptions()
+        self._runner.check_open()
+        return self._runner.model.preemptions()
 
     def solve(
         self,
@@ -121,7 +110,7 @@ class Solver:
         n: int | None = None,
         options: Mapping[str, Any] | None = None,
         aggregator: str | Aggregator | None = None,
-        verifier: str | Verifier | Callable[[str, str], Any] | None = None,
+        verifier: Scorer | None = None,
         seed: int | None = None,
         **sampling: Any,
     ) -> list[Result]:
@@ -130,8 +119,7 @@ class Solver:
         Each call draws new samples, unless it is given a `seed` of its own.
         """
         plan = self._plan(strategy, n=n, options=options, aggregator=aggregator, verifier=verifier)
-        outcomes = self._outcomes(plan, _listed(problems), seed=seed, **sampling)
-        return self._thread.call(_in_order(outcomes, _result))
+        return self._thread.call(self._results(plan, problems, seed, sampling))
 
     async def asolve(
         self,
@@ -141,14 +129,13 @@ class Solver:
         n: int | None = None,
         options: Mapping[str, Any] | None = None,
         aggregator: str | Aggregator | None = None,
-        verifier: str | Verifier | Callable[[str, str], Any] | None = None,
+        verifier: Scorer | None = None,
         seed: int | None = None,
         **sampling: Any,
     ) -> list[Result]:
         """`solve` that leaves the caller's event loop free. Cancelling it cancels its traces."""
         plan = self._plan(strategy, n=n, options=options, aggregator=aggregator, verifier=verifier)
-        outcomes = self._outcomes(plan, _listed(problems), seed=seed, **sampling)
-        return await self._thread.acall(_in_order(outcomes, _result))
+        return await self._thread.acall(self._results(plan, problems, seed, sampling))
 
     def rollouts(
         self,
@@ -159,17 +146,22 @@ class Solver:
         refill: int = 0,
         oversample: int = 0,
         strategy: str | Strategy | None = None,
-        **settings: Any,
+        options: Mapping[str, Any] | None = None,
+        aggregator: str | Aggregator | None = None,
+        verifier: Scorer | None = None,
+        seed: int | None = None,
+        **sampling: Any,
     ) -> list[Group]:
         """A group of n rollouts for each problem, in input order.
 
         A group whose rewards are all equal is sampled anew, up to `refill` times. `oversample`
         starts that many more traces and keeps the first n to finish. Under a `strategy`, the group
-        is its traces, with the pruned ones masked. `settings` are as for `solve`, but sampling is
+        is its traces, with the pruned ones masked. The rest is as for `solve`, but sampling is
         at temperature 1 and untruncated unless you set otherwise, whatever the model recommends.
         """
-        collect = self._collect(problems, n, reward, refill, oversample, strategy, **settings)
-        return self._thread.call(collect)
+        sampler = _sampler(strategy, oversample)
+        plan = self._plan(sampler, n=n, options=options, aggregator=aggregator, verifier=verifier)
+        return self._thread.call(self._groups(plan, problems, reward, refill, seed, sampling))
 
     async def arollouts(
         self,
@@ -180,11 +172,17 @@ class Solver:
         refill: int = 0,
         oversample: int = 0,
         strategy: str | Strategy | None = None,
-        **settings: Any,
+        options: Mapping[str, Any] | None = None,
+        aggregator: str | Aggregator | None = None,
+        verifier: Scorer | None = None,
+        seed: int | None = None,
+        **sampling: Any,
     ) -> list[Group]:
         """`rollouts` that leaves the caller's event loop free."""
-        collect = self._collect(problems, n, reward, refill, oversample, strategy, **settings)
-        return await self._thread.acall(collect)
+        sampler = _sampler(strategy, oversample)
+        plan = self._plan(sampler, n=n, options=options, aggregator=aggregator, verifier=verifier)
+        groups = self._groups(plan, problems, reward, refill, seed, sampling)
+        return await self._thread.acall(groups)
 
     def update_weights(
         self, weights: Mapping[str, Any] | str | os.PathLike[str] | None, *, wait: bool = True
@@ -199,108 +197,60 @@ class Solver:
             raise UsageError(f"cannot update the weights: {source} is no folder")
         if not isinstance(source, str | Mapping | None):
             raise UsageError(f"weights are a state dict or a folder, not a {type(source).__name__}")
-        self._check_open()
-        self._thread.call(self._runtime.weights.update(source, wait))
+        self._runner.check_open()
+        self._thread.call(self._weights.update(source, wait))
 
     def sleep(self, *, discard_weights: bool = False, wait: bool = True) -> None:
-        """Give the GPU's memory to a trainer, until `wake`, or `update_weights` if discarded."""
-        self._check_open()
-        self._thread.call(self._runtime.weights.sleep(discard_weights, wait))
+        """Give the main model's GPU memory to a trainer. Roles and verifiers keep theirs."""
+        self._runner.check_open()
+        self._thread.call(self._weights.sleep(discard_weights, wait))
 
     def wake(self) -> None:
-        self._check_open()
-        self._thread.call(self._runtime.weights.wake())
+        """Undo `sleep`. If that discarded the weights, `update_weights` must follow."""
+        self._runner.check_open()
+        self._thread.call(self._weights.wake())
 
     def close(self) -> None:
         """Cancel what still runs, and free the model unless it is the caller's own."""
-        if self._closed:
-            return
-        self._closed = True
         atexit.unregister(self.close)
-        self._thread.cancel_all()
-        try:
-            self._runtime.helpers.close()
-            self._graders.close()
-            self._models.close()
-        finally:
-            self._thread.close()
+        self._runner.close()
 
-    def _collect(
+    def _plan(self, strategy: Any, **choices: Any) -> Plan:
+        return make_plan(strategy, **choices, engine=self._runner.model.name)
+
+    def _results(
+        self, plan: Plan, problems: Problems, seed: int | None, sampling: Mapping[str, Any]
+    ) -> Coroutine[Any, Any, list[Result]]:
+        outcomes = self._runner.outcomes(plan, _listed(problems), seed=seed, sampling=sampling)
+        return in_order(outcomes, attrgetter("result"))
+
+    def _groups(
         self,
+        plan: Plan,
         problems: Problems,
-        n: int,
         reward: Reward | None,
         refill: int,
-        oversample: int,
-        strategy: str | Strategy | None,
-        **settings: Any,
+        seed: int | None,
+        sampling: Mapping[str, Any],
     ) -> Coroutine[Any, Any, list[Group]]:
-        if strategy is not None and oversample:
-            raise UsageError("oversample is for plain sampling: a strategy decides for itself")
-        choices = {key: settings.pop(key, None) for key in ("options", "aggregator", "verifier")}
-        plan = self._plan(strategy or Sample(oversample=oversample), n=n, **choices)
-        plan = replace(plan, extra=Needs(("forks",), logprobs=0))
-        asked = self._sampling | _given(settings)
-        kind = self._model.logprobs
+        asked, kind = self._runner.sampling(sampling), self._runner.model.logprobs
         collector = Collector(plan.strategy, reward, refill, kind, lambda: self.weights_version)
-        self._say_once(skew_warning(asked, kind), logging.WARNING)
-        outcomes = self._outcomes(
-            plan,
+        self._runner.say_once(skew_warning(asked, kind), logging.WARNING)
+        outcomes = self._runner.outcomes(
+            replace(plan, extra=Needs(("forks",), logprobs=0)),
             _listed(problems),
+            seed=seed,
+            sampling=NEUTRAL | asked,
             grade_traces=reward is None,
             again=collector.wants_more,
-            **UNTRUNCATED | asked,
         )
         return collector.collected(outcomes)
 
-    def _plan(self, strategy: Any, **choices: Any) -> Plan:
-        return make_plan(strategy, **choices, engine=self._model.name)
 
-    def _stream(self, plan: Plan, jobs: Iterable[Job], **settings: Any) -> Generator[Outcome]:
-        """Each job's outcome as it ends, in constant memory. For the commands of ptts itself."""
-        return self._thread.iterate(self._outcomes(plan, jobs, **settings))
-
-    async def _attempt(self, plan: Plan, jobs: Iterable[Job], **settings: Any) -> list[Outcome]:
-        """`asolve` with whole outcomes, for the HTTP API."""
-        outcomes = self._outcomes(plan, jobs, **settings)
-        return await self._thread.acall(_in_order(outcomes, lambda outcome: outcome))
-
-    def _outcomes(
-        self,
-        plan: Plan,
-        jobs: Iterable[Job],
-        *,
-        seed: int | None = None,
-        grade_traces: bool = False,
-        one_at_a_time: bool = False,
-        again: Again | None = None,
-        **sampling: Any,
-    ) -> AsyncGenerator[Outcome]:
-        self._check_open()
-        self._models.check(plan)
-        self._say_once(plan.verifier_name and f"Verifier: {plan.verifier_name}.")
-        sampling = self._sampling | _given(sampling)
-        Sampling().updated(**sampling)
-        run = Run(
-            strategy=plan.strategy,
-            aggregator=plan.aggregator,
-            verifier=plan.verifier,
-            needs=plan.needs,
-            sampling=sampling,
-            length_scale=self._length_scale,
-            seed=derive_seed(*(self._seed, next(self._calls)) if seed is None else (seed, 0)),
-            grade_traces=grade_traces,
-        )
-        return self._runtime.run(run, jobs, one_at_a_time=one_at_a_time, again=again)
-
-    def _say_once(self, message: str | None, level: int = logging.INFO) -> None:
-        if message and message not in self._announced:
-            self._announced.add(message)
-            log.log(level, "%s", message)
-
-    def _check_open(self) -> None:
-        if self._closed:
-            raise UsageError("this solver is closed")
+def _sampler(strategy: str | Strategy | None, oversample: int) -> str | Strategy:
+    if strategy is not None and oversample:
+        raise UsageError("oversample is for plain sampling: a strategy decides for itself")
+    return strategy or FirstN(oversample=oversample)
 
 
 def _say_what_is_chosen() -> None:
@@ -310,10 +260,6 @@ def _say_what_is_chosen() -> None:
         handler.addFilter(lambda _: not logging.getLogger().handlers)
         log.addHandler(handler)
         log.setLevel(logging.INFO)
-
-
-def _given(settings: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in settings.items() if value is not None}
 
 
 def _listed(problems: Problems) -> list[Job]:
@@ -326,13 +272,3 @@ def _listed(problems: Problems) -> list[Job]:
         else as_problems(problems)
     )
     return [Job(position, problem) for position, problem in enumerate(read)]
-
-
-def _result(outcome: Outcome) -> Result:
-    return outcome.result
-
-
-async def _in_order(outcomes: AsyncGenerator[Outcome], keep: Callable[[Outcome], T]) -> list[T]:
-    async with aclosing(outcomes):
-        by_position = {outcome.job.position: keep(outcome) async for outcome in outcomes}
-    return [by_position[position] for position in sorted(by_position)]

@@ -7,14 +7,9 @@ from hypothesis import settings
 
 import ptts
 from ptts.engines import DEMO_MODEL
+from tests.offline import LOOPBACK_ONLY
 
-os.environ.update(
-    DO_NOT_TRACK="1",
-    HF_HUB_DISABLE_TELEMETRY="1",
-    VLLM_NO_USAGE_STATS="1",
-    VLLM_HOST_IP="127.0.0.1",
-    GLOO_SOCKET_IFNAME="lo",
-)
+os.environ.update(LOOPBACK_ONLY)
 
 # A shell starts background jobs with Ctrl-C ignored, and some tests press it.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -161,14 +161,13 @@ class ScriptedEngine:
         return output
 
     def _statistics(self, tokens, k):
-        statistics = Statistics([], [], [])
+        statistics = Statistics()
         for token in tokens:
             text = self.format.decode([token])
             top = self._top(text) if self._top else {text: -1.0}
             best = sorted(top.items(), key=lambda item: -item[1]) + [(" filler", -20.0)] * k
-            statistics.logprobs.append(top[text])
-            statistics.top_ids += self.format.encode([text for text, _ in best[:k]])
-            statistics.top_logprobs += [logprob for _, logprob in best[:k]]
+            ids = self.format.encode([text for text, _ in best[:k]])
+            statistics.join(Statistics.of(top[text], [logprob for _, logprob in best[:k]], ids))
         return statistics
 
 

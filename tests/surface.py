@@ -7,38 +7,102 @@ import click
 
 import ptts
 from ptts import rl
+from ptts.aggregators import AGGREGATORS
 from ptts.cli import main
-from ptts.core.tally import Tally
+from ptts.core.options import options_of
+from ptts.core.plugins import Aggregator
+from ptts.core.sampling import Sampling
+from ptts.core.tally import Camp, Tally
 from ptts.core.tokens import Token
-from ptts.plan import catalogue
+from ptts.engines import FEATURES
 from ptts.serve.app import Service
 from ptts.serve.asking import _Body
+from ptts.strategies import STRATEGIES
+from ptts.verifiers.judges import JUDGES
+from ptts.verifiers.scores import VERIFIERS
+from tests.scripted import ScriptedEngine, says, solve
+
+# Built-in plug-ins need these, and they take or give private types.
+PRIVATE = {
+    "ptts.Context.compute()": None,
+    "ptts.Context.grader()": None,
+    "ptts.Usage.add()": None,
+    "ptts.Context.start()": {"decoding="},
+    "ptts.Needs": {"helpers"},
+    "ptts.Needs()": {"helpers="},
+    "ptts.Trace": {"spans"},
+    "ptts.option()": {"plugin="},
+    "Token": {"state"},
+    "Question": {"briefing", "code", "verbatim"},
+    **dict.fromkeys(["ptts.Context()", "ptts.Trace()", "Tally()", "Token()"]),
+    **dict.fromkeys(["Camp()", "Aggregator()"]),
+}
 
 
 def surface():
     """Each name, with its parts: arguments, attributes, flags or options."""
+    found = _python() | _commands() | _plugins() | _http()
+    for name, private in PRIVATE.items():
+        if private is None:
+            del found[name]
+        else:
+            found[name] = [part for part in found[name] if part not in private]
+    return found
+
+
+def _python():
     found = {}
     for module in (ptts, rl):
         for name in module.__all__:
             found |= _described(f"{module.__name__}.{name}", getattr(module, name))
-    for handed_out in (Tally, Token):
+    for handed_out in (Tally, Camp, Token, Aggregator):
         found |= _described(handed_out.__name__, handed_out)
-        del found[f"{handed_out.__name__}()"]
-    for made_by_ptts in ("Context", "Trace"):
-        del found[f"ptts.{made_by_ptts}()"]
-    for name, command in main.commands.items():
-        found[f"ptts {name}"] = [
+    for name, instance in _handed_to_a_strategy().items():
+        own = (key for key in vars(instance) if not key.startswith("_"))
+        found[name] = sorted({*found.get(name, ()), *own})
+    return found | {"sampling": list(options_of(Sampling))}
+
+
+def _handed_to_a_strategy():
+    seen = {}
+
+    class Looking(ptts.Strategy):
+        async def solve(self, ctx):
+            [trace] = await ctx.wait(ctx.start())
+            seen.update({"ptts.Context": ctx, "ptts.Trace": trace, "Question": ctx.question})
+            return ptts.Choice.of(trace)
+
+    solve(ScriptedEngine([says(1)]), Looking())
+    return seen
+
+
+def _commands():
+    return {
+        f"ptts {name}": [
             word
             for each in command.params
             for word in (each.opts if isinstance(each, click.Option) else [each.name.upper()])
         ]
-    for entries in catalogue().values():
-        for entry in entries:
-            found[f"{entry['kind']} {entry['name']}"] = [each["name"] for each in entry["options"]]
-    paths = Service(None, None, None, 1, 1).app().openapi()["paths"]
-    found["routes"] = [f"{verb.upper()}:{path}" for path, verbs in paths.items() for verb in verbs]
-    found["request fields"] = list(_Body.model_fields)
+        for name, command in main.commands.items()
+    }
+
+
+def _plugins():
+    """`name:value` sets the first option, and the settings of stored runs hold the class's name."""
+    found = {f"engine {name}": sorted(features) for name, features in FEATURES.items()}
+    for registry in (STRATEGIES, VERIFIERS, JUDGES, AGGREGATORS):
+        found[f"{registry.kind} entry points"] = [registry._group]
+        for name in registry.builtin:
+            options = list(options_of(plugin := registry.load(name)))
+            first = [f"0:{option}" for option in options[:1]]
+            found[f"{registry.kind} {name}"] = [f"class:{plugin.__name__}", *first, *options[1:]]
     return found
+
+
+def _http():
+    paths = Service(None, None, None, 1, 1).app().openapi()["paths"]
+    routes = [f"{verb.upper()}:{path}" for path, verbs in paths.items() for verb in verbs]
+    return {"routes": routes, "request fields": list(_Body.model_fields)}
 
 
 def _described(name, value):

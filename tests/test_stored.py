@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -32,6 +33,15 @@ def test_a_recording_opens_whole_and_its_run_is_known_to_be_done(cli, stored):  
                 assert (list(read) if isinstance(value, list) else read) == pytest.approx(value)
     flags = ["-n", 4, "--max-tokens", 40, "--probe-every", 8, "--confidences"]
     ended = cli("record", "problems.jsonl", *flags, "-o", "recording.jsonl")
+    assert (ended.exit_code, cli.loads) == (0, [])
+
+
+def test_a_zipped_recording_keeps_each_kind_of_problem(cli, stored):  # noqa: F811
+    recorded = list(read_problems(stored / "kinds.jsonl.gz"))
+    given = list(read_problems(stored / "kinds.jsonl"))
+    assert [replace(problem, recording=None) for problem in recorded] == given
+    assert [len(problem.recording.samples) for problem in recorded] == [2] * 4
+    ended = cli("record", "kinds.jsonl", "-n", 2, "-o", "kinds.jsonl.gz")
     assert (ended.exit_code, cli.loads) == (0, [])
 
 

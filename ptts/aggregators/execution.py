@@ -18,6 +18,7 @@ from ptts.verifiers.code import CodeGrader
 class Execution(Configurable):
     """The program that most others agree with on the most generated tests. It is for code."""
 
+    # The code grader reads it, as one set of tests serves all its comparisons.
     test_samples: int = option(16, "samples of tests to generate", at_least=1)
 
     async def choose(self, ctx: Context, traces: Sequence[Trace]) -> Choice:

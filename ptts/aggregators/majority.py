@@ -22,3 +22,10 @@ async def weighted_vote(ctx: Context, traces: Sequence[Trace], weights: Sequence
     for trace, weight in zip(traces, weights, strict=True):
         await tally.add(trace, weight)
     return tally.winner()
+
+
+async def agreeing(ctx: Context, chosen: Trace, traces: Sequence[Trace]) -> int:
+    """How many give the answer of one that is already chosen."""
+    if ctx.question.code:  # comparing behaviour would cost tests, which could change nothing
+        return sum(chosen.answer == trace.answer for trace in traces)
+    return sum([await ctx.same(chosen.answer, trace.answer) for trace in traces])

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ptts.aggregators.majority import weighted_vote
+from ptts.aggregators.majority import agreeing, weighted_vote
 from ptts.core.context import Context
 from ptts.core.options import Configurable, option
 from ptts.core.plugins import Choice, Needs
@@ -31,8 +31,7 @@ class BestScore:
         pool = [trace for trace in answered if not trace.truncated] or answered
         scores = await ctx.score(pool)
         best = pool[scores.index(max(scores))]
-        agreeing = sum([await ctx.same(best.answer, trace.answer) for trace in traces])
-        return Choice.of(best, agreeing / len(traces))
+        return Choice.of(best, await agreeing(ctx, best, traces) / len(traces))
 
 
 @dataclass(frozen=True)

@@ -93,10 +93,10 @@ def evaluate_strategies(
     --set KEY=VALUE goes to each strategy that has the option, --set STRATEGY.KEY=VALUE to one.
     """
     from ptts.cli.progress import errors_console, progress
-    from ptts.cli.settings import run_settings
     from ptts.cli.terminal import plain, reserved_stdout, set_up_logging
     from ptts.eval.evaluation import evaluate
     from ptts.eval.folder import REPORT, SUMMARY, open_folder, save
+    from ptts.eval.settings import run_settings
     from ptts.eval.sweep import Sweep, plan_cells
     from ptts.files.problems import open_problems
     from ptts.models import checked_models

@@ -42,6 +42,7 @@ def grade(
     from ptts.verifiers.graders import AllGraders
 
     set_up_logging(verbose=False)
+    output = None if str(output) == "-" else output
     if output:
         _check_output(output, Path(responses), overwrite)
     pairs = list(read_responses(responses, fields=fields))  # a bad line stops it before any work

@@ -107,6 +107,14 @@ plugin_options = _stack(
     _key_values("--set", "options", _pairs, "A strategy's option; `ptts list` shows them."),
     click.option("--aggregator", metavar="NAME", help="How to choose among finished traces."),
     click.option("--verifier", metavar="SPEC", help="What scores traces, such as orm:MODEL."),
+    click.option(
+        "--role",
+        "roles",
+        multiple=True,
+        metavar="ROLE=MODEL[@URL]",
+        callback=_roles,
+        help="A second model, for a strategy that has such a role.",
+    ),
 )
 
 unsafe_code_option = click.option(
@@ -125,14 +133,6 @@ model_options = _stack(
     click.option("--base-url", metavar="URL", help="An OpenAI-compatible server to use."),
     click.option(
         "--replicas", type=click.IntRange(min=1), default=1, metavar="R", help="Engines, on Ray."
-    ),
-    click.option(
-        "--role",
-        "roles",
-        multiple=True,
-        metavar="ROLE=MODEL[@URL]",
-        callback=_roles,
-        help="A second model, for a strategy that has such a role.",
     ),
     click.option("--speculate", metavar="METHOD", help="ngram, mtp, draft:MODEL or eagle3:MODEL."),
     _key_values("--engine-arg", "engine_args", _arguments, "For the engine; VALUE may be JSON."),

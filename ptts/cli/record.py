@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from ptts.cli.options import input_options, model_options, overwrite_option, verbose_option
+from ptts.core.errors import UsageError
 
 
 @click.command()
@@ -43,10 +44,10 @@ def record(
 ) -> None:
     """Sample once, so that any strategy can be tried later with --engine replay."""
     from ptts.cli.running import run_problems
-    from ptts.cli.settings import run_settings
     from ptts.cli.terminal import reserved_stdout, set_up_logging
     from ptts.core.runtime import Outcome
     from ptts.eval.recorder import Recorder
+    from ptts.eval.settings import run_settings
     from ptts.files.ledger import open_ledger
     from ptts.files.problems import open_problems
     from ptts.files.recordings import recording_line
@@ -54,6 +55,8 @@ def record(
     from ptts.plan import make_plan
 
     set_up_logging(verbose)
+    if str(output) == "-":
+        raise UsageError("a recording must go to a file, so that it can be resumed")
     recorder = Recorder(n, probe_every, confidences)
     plan = replace(make_plan(recorder), name="record")
     model = checked_models(model, [plan])

@@ -47,7 +47,7 @@ def run_problems(
         began, tokens_before = perf_counter(), summary.usage.generated_tokens
         try:
             with (
-                closing(solver._stream(plan, jobs, **settings)) as outcomes,
+                closing(solver._runner.stream(plan, jobs, **settings)) as outcomes,
                 progress(plan.name, left, summary, lambda: solver.generated_tokens) as advance,
             ):
                 for outcome in outcomes:

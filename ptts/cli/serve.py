@@ -57,6 +57,7 @@ def serve(
         raise UsageError(f"serving needs FastAPI: {install_hint('serve')}")
 
     from ptts.cli.terminal import set_up_logging
+    from ptts.core.plugins import n_of
     from ptts.models import checked_models
     from ptts.plan import make_plan
     from ptts.serve.app import Service
@@ -68,11 +69,11 @@ def serve(
     if model["engine"] == "replay":
         raise UsageError("a recording cannot answer new questions: serve needs a live engine")
     plan = make_plan(strategy, n=n, options=options, aggregator=aggregator, verifier=verifier)
-    if (traces := getattr(plan.strategy, "n", 1)) > max_n:
+    if (traces := n_of(plan.strategy)) > max_n:
         raise UsageError(f"{plan.name} starts {traces} traces, and --max-n is {max_n}")
     model = checked_models(model, [plan], open_to_all=True)
     with bound(host, port) as listener, Solver(**model) as solver:
-        names = [*aliases, *filter(None, [solver._models.name]), "ptts"]
+        names = [*aliases, *filter(None, [solver._runner.models.name]), "ptts"]
         menu = Menu(plans=offered(solver, plan), aliases=names, max_n=max_n, open_ended=open_ended)
         address, port, *_ = listener.getsockname()
         if not api_key and not address.startswith(("127.", "::1")):

@@ -49,8 +49,8 @@ def solve(
     """
     from ptts.cli.output import open_results
     from ptts.cli.running import run_problems
-    from ptts.cli.settings import run_settings
     from ptts.cli.terminal import reserved_stdout, set_up_logging
+    from ptts.eval.settings import run_settings
     from ptts.files.problems import open_problems
     from ptts.models import checked_models
     from ptts.plan import make_plan

@@ -49,7 +49,7 @@ def train_judge(
     with reserved_stdout() as stdout:
         problems = chain.from_iterable(map(read_problems, recordings))
         report = judge_training.train_judge(problems, output, training)
-        print(json.dumps(asdict(report)), file=stdout)
+        print(json.dumps({"format": 1, **asdict(report)}), file=stdout)
 
     overall, within = (
         "undefined" if value is None else f"{value:.2f}"

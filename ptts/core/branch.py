@@ -27,9 +27,12 @@ class Branch(Generic[T]):
     def frontier(self) -> float:
         return self._clock.frontier()
 
+    def _ended_by(self, now: int) -> bool:
+        return (due := self.due()) is not None and due <= now
+
     def _cancel(self, now: int) -> None:
         """Its result is void even if it has one, since that depends on delays."""
-        self._cancelled_at = now
+        self._cancelled_at = now if self._cancelled_at is None else min(self._cancelled_at, now)
         self._task.cancel()
 
     def _result(self) -> T:

@@ -1,7 +1,5 @@
 """Turning outcomes into groups of rollouts, and deciding which problems to sample again."""
 
-import asyncio
-import inspect
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
@@ -9,27 +7,21 @@ from statistics import fmean, pstdev
 from typing import Any
 
 from ptts.core.context import Context
-from ptts.core.errors import UsageError, describe
-from ptts.core.options import option
+from ptts.core.errors import describe
+from ptts.core.functions import call_all
+from ptts.core.options import option, whole_number
 from ptts.core.plugins import Choice, Strategy, checked_scores
 from ptts.core.rollout import Group, Rollout
 from ptts.core.runtime import Outcome
+from ptts.core.sampling import NEUTRAL
 from ptts.core.trace import Trace
 
 Reward = Callable[[str, str, str | None], Any]
 """From a problem's text, a response and the reference to a number. It may be async."""
 
-UNTRUNCATED: dict[str, Any] = {
-    "temperature": 1,
-    "top_p": 1,
-    "top_k": 0,
-    "min_p": 0,
-    "repetition_penalty": 1,
-}
-
 
 @dataclass(frozen=True)
-class Sample(Strategy):
+class FirstN(Strategy):
     """Start n traces and some spare ones, and keep the first n to finish."""
 
     n: int = option(8, "rollouts for a problem", at_least=1)
@@ -51,8 +43,7 @@ class Collector:
     weights_version: Callable[[], int]
 
     def __post_init__(self) -> None:
-        if not isinstance(self.refill, int) or self.refill < 0:
-            raise UsageError(f"refill must be a whole number of at least 0, not {self.refill!r}")
+        whole_number("refill", self.refill, 0)
         self._groups: dict[int, Group] = {}
 
     async def collected(self, outcomes: AsyncGenerator[Outcome]) -> list[Group]:
@@ -104,7 +95,7 @@ class Collector:
     def _split(self, traces: Sequence[Trace]) -> tuple[list[Trace], list[Trace]]:
         """The group and the stragglers. Only the policy's traces count, and of a tree its tips."""
         tips = [trace for trace in traces if trace._role is None and not trace._continued]
-        if not isinstance(self.strategy, Sample):
+        if not isinstance(self.strategy, FirstN):
             return tips, []
         first = set(sorted(tips, key=lambda t: (not t.finished, t.length))[: self.strategy.n])
         return [t for t in tips if t in first], [t for t in tips if t not in first]
@@ -115,10 +106,7 @@ class Collector:
             verdicts = dict(zip(outcome.traces, outcome.verdicts, strict=False))
             return {trace: float(bool(verdicts[trace])) for trace in traces if verdicts}
         calls = [(problem.question.text, trace.text, problem.answer) for trace in traces]
-        if inspect.iscoroutinefunction(reward):
-            values = await asyncio.gather(*(reward(*call) for call in calls))
-        else:
-            values = await asyncio.to_thread(list, (reward(*call) for call in calls))
+        values = await call_all(reward, calls)
         return dict(zip(traces, checked_scores(values, len(traces), "it"), strict=True))
 
     def _rollout(self, trace: Trace, *, pruned: bool) -> Rollout:
@@ -135,7 +123,7 @@ class Collector:
 
 def skew_warning(sampling: Mapping[str, Any], logprobs_kind: str) -> str | None:
     """Says where these values make a trainer's ratios differ from 1 for an unchanged policy."""
-    changed = [key for key, neutral in UNTRUNCATED.items() if sampling.get(key, neutral) != neutral]
+    changed = [key for key, neutral in NEUTRAL.items() if sampling.get(key, neutral) != neutral]
     if skewing := [key for key in changed if key != "temperature" and sampling[key] != -1]:
         return f"Rollouts with {' and '.join(skewing)} are not samples of the trainer's policy."
     if "temperature" in changed and logprobs_kind == "raw":

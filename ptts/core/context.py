@@ -87,6 +87,7 @@ class Context:
         """This context, with its traces started on the model that plays a role. Where several
         do, they take turns by `index`. Where none does, the main model stands in."""
         view = copy(self)
+        view.random = self.random
         view._source = self._shared.player(name, index)
         view._role = None if view._source is self._shared.source else name
         return view
@@ -131,8 +132,10 @@ class Context:
         parts = [suffix] if isinstance(suffix, str) else suffix
         pieces = [Splice(p._tape, p.length) if isinstance(p, Trace) else p for p in parts]
         length = trace.length if at is None else min(at, trace.length)
-        for parent in (trace, *(part for part in parts if isinstance(part, Trace))):
-            parent._continued = True
+        # A finished trace stays an answer of its own, unless its fork takes all but its end.
+        trace._continued |= not trace.finished or length >= trace.length - 1
+        for part in (part for part in parts if isinstance(part, Trace)):
+            part._continued = True
         children = []
         for _ in range(n):
             place = (*trace.place, trace._forks)
@@ -209,10 +212,10 @@ class Context:
         await self._clock.earliest([All([Milestone(asker) for asker in askers])])
         return [asker.answer for asker in askers]
 
-    async def next_token(self, prompts: Sequence[str], prefix: str = "") -> list[dict[str, float]]:
-        """For each prompt, the log-probabilities of the likeliest texts to follow `prefix` in the
-        reply. It lets the generator be a judge, and is billed as verifier tokens."""
-        openings = [Opening(Question(p), prefix, {}, think=False, verdict=True) for p in prompts]
+    async def next_token(self, prompts: Sequence[str]) -> list[dict[str, float]]:
+        """For each prompt, the log-probabilities of the likeliest texts to begin the reply.
+        It lets the generator be a judge, and is billed as verifier tokens."""
+        openings = [Opening(Question(p), "", {}, think=False, verdict=True) for p in prompts]
         return [trace.tokens(-1)[0].alternatives for trace in await self._verdicts(openings)]
 
     async def likelihood(self, text: str, *, after: str = "") -> list[float]:
@@ -233,18 +236,11 @@ class Context:
         return answer is not None and await account.decided(account.grader.admits(answer))
 
     async def grader(self) -> Grader:
-        """What compares this question's answers, ready for use."""
-        shared = self._shared
-        if not shared.grader_prepared:
-            async with shared.grader_lock:
-                if not shared.grader_prepared:
-                    aside = Context(shared)
-                    aside._place, aside._clock = (_GRADER,), self._clock
-                    await shared.account.grader.prepare(aside)
-                    shared.grader_prepared = True
-        return shared.account.grader
+        """Not public. What compares this question's answers, ready for use."""
+        return await self._shared.grader(self._for_grader)
 
     def tally(self, *, order: Sequence[Trace] = ()) -> Tally:
+        """An empty vote. `order`, which must hold all that will be counted, breaks its ties."""
         return Tally(self.same, self.admits, order)
 
     async def score(self, traces: Iterable[Trace]) -> list[float]:
@@ -280,12 +276,12 @@ class Context:
         return replace(choice, stop_reason=stop_reason)
 
     async def compute(self, helper: Helper[Item, T], items: Sequence[Item]) -> list[T]:
-        """A helper model's value for each item: batched across problems, cached and billed."""
+        """Not public. A helper's value for each item: batched across problems, cached, billed."""
         return await self._shared.compute(helper, items)
 
     def branch(self, work: Callable[..., Awaitable[T]], *args: Any) -> Branch[T]:
         """Run `work(ctx, *args)`, such as another strategy's `solve`, on a clock of its own and on
-        this problem's bill. The traces it leaves running are cancelled."""
+        this problem's bill. What it leaves running is cancelled."""
         child = Context(self._shared)
         child._source, child._role = self._source, self._role
         child._place, child._clock = self._new_place(), Clock(self.now, self._clock)
@@ -294,8 +290,7 @@ class Context:
             try:
                 return await work(child, *args)
             finally:
-                own = (trace for trace in self._shared.traces if trace._clock is child._clock)
-                child.cancel(trace for trace in own if trace.status == "running")
+                self._shared.end_branch(child._clock)
 
         self._shared.branches.append(Branch(run(), child._clock))
         return self._shared.branches[-1]
@@ -317,6 +312,11 @@ class Context:
         if (verifier := self._shared.account.run.verifier) is None:
             raise UsageError("this run has no verifier: set `needs = Needs(scores=True)`")
         return verifier
+
+    def _for_grader(self) -> "Context":
+        aside = Context(self._shared)
+        aside._place, aside._clock = (_GRADER,), self._clock
+        return aside
 
     def _new_place(self) -> Place:
         return (*self._place, next(self._children))

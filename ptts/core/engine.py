@@ -18,15 +18,17 @@ from ptts.core.watch import Watch
 @dataclass(slots=True)
 class Request:
     id: int
-    prompt: list[int]
+    prompt: Sequence[int]
     sampling: Sampling
     max_tokens: int
     """The limit for this request. That of `sampling` is for the whole trace."""
     seed: int
     logprobs: int | None = None
     """None for no statistics, 0 for the sampled token's, k for the k likeliest as well."""
+    alternatives: bool = False
+    """Whether those k tokens are read, and not only the confidence that they make."""
     origin: tuple[int, ...] = ()
-    """The problem's position in the input, then the trace's place in its tree."""
+    """The problem's position in the input, then the trace's place: for scripted engines."""
     scored: int = 0
     """How many of the prompt's last tokens need their log-probabilities. Feature: "scoring"."""
     decoding: Decoding | None = None
@@ -57,12 +59,7 @@ class Output:
         """Become what the request gained in both steps."""
         self.tokens += later.tokens
         if more := later.statistics:
-            if mine := self.statistics:
-                mine.logprobs += more.logprobs
-                mine.top_ids += more.top_ids
-                mine.top_logprobs += more.top_logprobs
-            else:
-                self.statistics = more
+            self.statistics = self.statistics.join(more) if self.statistics else more
         if later.is_eventful():
             self.finish, self.error, self.surplus = later.finish, later.error, later.surplus
             self.prefilled += later.prefilled

@@ -34,10 +34,6 @@ class LiveModel:
         self._mean_length: float | None = None
 
     @property
-    def generated_tokens(self) -> int:
-        return self.scheduler.generated_tokens
-
-    @property
     def lost(self) -> bool:
         return self.scheduler.driver.lost
 
@@ -101,6 +97,9 @@ class LiveSource:
         # Where the template has opened the thinking, a prefix from another trace repeats that.
         given = [opening.prefix.removeprefix(prompt.opened), opening.scored]
         sampling, needs = self._sampling.updated(**opening.sampling), self.account.run.needs
+        # A strategy's stop strings add to the run's, without which a base model would not end.
+        stops = dict.fromkeys([*self._sampling.stop, *sampling.stop])
+        sampling = replace(sampling, stop=tuple(stops))
         tokens = Tokens(self.format.decode, needs.logprobs, needs.alternatives)
         needed = 1 + sum(len(self.encode(text)) for text in given if text)
         if opening.verdict:

@@ -34,7 +34,7 @@ class Prompt:
 
 
 class LiveTape:
-    """At once a `Tape` for its trace, a `Run` for the scheduler and an `Event` for the clock."""
+    """At once a `Tape` for its trace, a `Stretch` for the scheduler, an `Event` for the clock."""
 
     def __init__(
         self,
@@ -171,11 +171,12 @@ class LiveTape:
         account = self._source.account
         request = Request(
             id_,
-            self.prompt_ids + self.tokens.ids.tolist(),
+            array("I", self.prompt_ids) + self.tokens.ids,
             self._sampling,
             max_tokens=self._target - self.length,
             seed=derive_seed(account.seed, self._place, self._plays),
             logprobs=self.tokens.k,
+            alternatives=self.tokens.alternatives,
             origin=(account.position, *self._place),
             scored=self.scored,
             decoding=self.decoding,

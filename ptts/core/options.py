@@ -84,6 +84,14 @@ def parse_options(cls: type, given: Mapping[str, Any], owner: str) -> dict[str, 
     return parsed
 
 
+def whole_number(name: str, value: Any, at_least: int | None = None) -> int:
+    """As a plain `int`, since seeds hash the `repr`, and NumPy's integers have another."""
+    if not _fits(value, int) or (at_least is not None and value < at_least):
+        bound = "" if at_least is None else f" of at least {at_least}"
+        raise UsageError(f"{name} must be a whole number{bound}, not {value!r}")
+    return int(value)
+
+
 def parse_value(text: str) -> Any:
     """JSON where it is JSON (Python's True, False and None too), and otherwise the text itself."""
     try:

@@ -37,7 +37,7 @@ class Needs:
     """What a plug-in asks of a run. It is checked and loaded before any work starts."""
 
     features: tuple[str, ...] = ()
-    """Of the engine: "text", "probes", "prompts" of its own, "forks" and prefixes, "scoring"."""
+    """Of the engine, such as "text", "forks" or "probes". docs/extending.md lists them."""
     _: KW_ONLY
     logprobs: int | None = None
     """0 for those of the sampled tokens, k for confidences over the k likeliest as well."""
@@ -48,6 +48,11 @@ class Needs:
     """Whether it calls `ctx.score` or `ctx.weigh`, so that the run must have a verifier."""
     roles: tuple[str, ...] = ()
     """The names that it passes to `ctx.role`."""
+
+    def __post_init__(self) -> None:
+        for name in ("features", "roles"):
+            if isinstance(alone := getattr(self, name), str):
+                object.__setattr__(self, name, (alone,))
 
     def __or__(self, other: Needs) -> Needs:
         widths = [k for k in (self.logprobs, other.logprobs) if k is not None]
@@ -63,6 +68,11 @@ class Needs:
 
 def needs_of(plugin: object) -> Needs:
     return getattr(plugin, "needs", Needs())
+
+
+def n_of(strategy: object) -> int:
+    """A strategy without that option starts one trace."""
+    return getattr(strategy, "n", 1)
 
 
 @dataclass(frozen=True)

@@ -16,10 +16,6 @@ class Pool:
         self.name, self.features = replicas[0].name, replicas[0].features
         self.logprobs = replicas[0].logprobs
 
-    @property
-    def generated_tokens(self) -> int:
-        return sum(replica.generated_tokens for replica in self._replicas)
-
     async def open(self, account: Account, recording: Recording | None) -> LiveSource:
         """Of the replicas that have room first, the least busy takes the problem."""
         while True:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ptts.core.plugins import Grader
+
 RECORDING_FORMAT = 1
 
 
@@ -20,6 +22,17 @@ class Sample:
     logprobs: Sequence[float] | None = None
     confidences: Sequence[float] | None = None
     """For each token, minus the mean log-probability of the `confidence_k` likeliest."""
+
+    def part(self, start: int, stop: int) -> str:
+        """The text of some of its tokens, each of which is taken to have an even share."""
+        text, tokens = self.text or "", max(self.tokens, 1)
+        return text[len(text) * start // tokens : len(text) * stop // tokens]
+
+    def answer_for(self, grader: Grader) -> str | None:
+        """That of the whole sample, in canonical form."""
+        if self.answer_in_text:
+            return grader.extract(self.text or "", truncated=self.truncated)
+        return None if self.answer is None else grader.canonical(self.answer)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,7 @@ from typing import Any
 RESULT_FORMAT = 1
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, kw_only=True)
 class Usage:
     """All that a problem cost, whether or not it ended up in the answer."""
 

@@ -34,9 +34,6 @@ class Model(Changeable, Protocol):
     features: frozenset[str]
     logprobs: str
 
-    @property
-    def generated_tokens(self) -> int: ...
-
     async def open(self, account: Account, recording: Recording | None) -> Source:
         """Wait until there is room for one more problem. Raising refuses the whole run."""
 

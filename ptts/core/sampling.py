@@ -25,6 +25,13 @@ class Sampling(Configurable):
         return replace(self, **parse_options(Sampling, given, "sampling")) if given else self
 
 
+NEUTRAL: dict[str, Any] = {
+    name: getattr(Sampling, name)
+    for name in ("temperature", "top_p", "top_k", "min_p", "repetition_penalty")
+}
+"""All that reshapes a model's distribution, at the values that leave it as it is."""
+
+
 def derive_seed(*parts: object) -> int:
     """A 63-bit seed that is the same in every process, and unrelated to its neighbours'."""
     return int.from_bytes(blake2b(repr(parts).encode(), digest_size=8).digest(), "big") >> 1

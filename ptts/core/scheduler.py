@@ -34,7 +34,9 @@ class Holder(Protocol):
     def kv_tokens(self) -> int: ...
 
 
-class Run(Holder, Protocol):
+class Stretch(Holder, Protocol):
+    """A trace's decoding from a start or a resume to its next stop: one request."""
+
     def request(self, id_: int) -> tuple[Request, Stops | None]: ...
 
     def receive(self, output: Output) -> None: ...
@@ -44,7 +46,7 @@ class Tenant:
     """One open problem's claims on the engine."""
 
     def __init__(self) -> None:
-        self.waiting: dict[Run, None] = {}
+        self.waiting: dict[Stretch, None] = {}
         self.halted: set[Holder] = set()
 
 
@@ -79,8 +81,8 @@ class Scheduler:
         self._capacity = self.driver.engine.capacity
         self._ids = count()
         self._tenants: dict[Tenant, None] = {}
-        self._running: dict[int, Run] = {}
-        self._request_ids: dict[Run, int] = {}
+        self._running: dict[int, Stretch] = {}
+        self._request_ids: dict[Stretch, int] = {}
         self._urgent: list[tuple[Request, Stops | None]] = []
         self._aborts: list[int] = []
         self._door: deque[asyncio.Future[None]] = deque()
@@ -111,40 +113,40 @@ class Scheduler:
         del self._tenants[tenant]
         self._plan_soon()
 
-    def submit(self, tenant: Tenant, run: Run, *, urgent: bool) -> None:
-        """Urgent runs are short and hold up a decision, so they skip the queue."""
+    def submit(self, tenant: Tenant, stretch: Stretch, *, urgent: bool) -> None:
+        """Urgent ones are short and hold up a decision, so they skip the queue."""
         if urgent:
-            self._urgent.append(self._start(run))
-            self._footprint.renew(run)
+            self._urgent.append(self._start(stretch))
+            self._footprint.renew(stretch)
         else:
-            tenant.waiting[run] = None
+            tenant.waiting[stretch] = None
         self._plan_soon()
 
-    def withdraw(self, tenant: Tenant, run: Run) -> None:
-        """The run still gets its last output, with any tokens decoded in the meantime."""
-        if run in tenant.waiting:
-            del tenant.waiting[run]
-            run.receive(Output(-1, finish="abort"))
+    def withdraw(self, tenant: Tenant, stretch: Stretch) -> None:
+        """The stretch still gets its last output, with any tokens decoded in the meantime."""
+        if stretch in tenant.waiting:
+            del tenant.waiting[stretch]
+            stretch.receive(Output(-1, finish="abort"))
         else:
-            self._aborts.append(self._request_ids[run])
+            self._aborts.append(self._request_ids[stretch])
         self._plan_soon()
 
-    def _start(self, run: Run) -> tuple[Request, Stops | None]:
-        id_ = self._request_ids[run] = next(self._ids)
-        self._running[id_] = run
-        return run.request(id_)
+    def _start(self, stretch: Stretch) -> tuple[Request, Stops | None]:
+        id_ = self._request_ids[stretch] = next(self._ids)
+        self._running[id_] = stretch
+        return stretch.request(id_)
 
     def _receive(self, outputs: Collection[Output]) -> None:
         running, generated = self._running, 0
         for output in outputs:
-            run = running.get(output.id)
-            if run is None:
+            stretch = running.get(output.id)
+            if stretch is None:
                 continue
             generated += len(output.tokens)
             if output.finish or output.error:
-                del running[output.id], self._request_ids[run]
+                del running[output.id], self._request_ids[stretch]
                 self._plan_soon()
-            run.receive(output)
+            stretch.receive(output)
         self.generated_tokens += generated
         self._footprint.steps_left -= 1
 
@@ -180,12 +182,12 @@ class Scheduler:
         budget = self._capacity.kv_tokens * _USABLE_CACHE
         slots, footprint = self._capacity.max_requests, self._footprint
         for tenant in self._tenants:
-            for run in list(tenant.waiting) if tenant.waiting else ():
-                footprint.renew(run)
+            for stretch in list(tenant.waiting) if tenant.waiting else ():
+                footprint.renew(stretch)
                 if self._running and (footprint.tokens > budget or len(self._running) >= slots):
                     return False
-                del tenant.waiting[run]
-                requests.append(self._start(run))
+                del tenant.waiting[stretch]
+                requests.append(self._start(stretch))
             if tenant.halted:
                 footprint.add(tenant.halted)
         # Twice the slots, as a problem that is being scored has no request running.

@@ -3,16 +3,19 @@
 import asyncio
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ptts.core.account import Account
 from ptts.core.branch import Branch
 from ptts.core.clock import Clock
 from ptts.core.errors import UsageError
 from ptts.core.helpers import Helpers
-from ptts.core.plugins import Helper
+from ptts.core.plugins import Grader, Helper
 from ptts.core.source import Source
 from ptts.core.trace import Trace
+
+if TYPE_CHECKING:
+    from ptts.core.context import Context
 
 Roles = Mapping[str, Sequence[Callable[[Account], Source] | None]]
 """For each role, a way to open each of the models that play it. None is the main model."""
@@ -30,8 +33,8 @@ class Shared:
     traces: list[Trace] = field(default_factory=list)
     branches: list[Branch[Any]] = field(default_factory=list)
     scores: dict[tuple[Trace, int], float] = field(default_factory=dict)
-    grader_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
-    grader_prepared: bool = False
+    _grader_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    _grader_prepared: bool = False
     _computed: dict[Helper[Any, Any], dict[Any, Any]] = field(default_factory=dict)
     _cancelled: set[Trace] = field(default_factory=set)
     """Those that count as cancelled: not a halted one that another goes on from."""
@@ -49,6 +52,15 @@ class Shared:
         if player not in self._players:
             self._players[player] = player(self.account)
         return self._players[player]
+
+    async def grader(self, context: Callable[[], "Context"]) -> Grader:
+        """The first to ask for it has it prepared, in a context of the asker's making."""
+        if not self._grader_prepared:
+            async with self._grader_lock:
+                if not self._grader_prepared:
+                    await self.account.grader.prepare(context())
+                    self._grader_prepared = True
+        return self.account.grader
 
     async def compute(self, helper: Helper[Any, Any], items: Sequence[Any]) -> list[Any]:
         known = self._computed.setdefault(helper, {})
@@ -83,9 +95,20 @@ class Shared:
                     self._cancelled.add(trace)
                 trace._cancel()
 
+    def end_branch(self, clock: Clock) -> None:
+        """Cancel the traces and the branches that a branch has left running."""
+        self.cancel(t for t in self.traces if t._clock is clock and t.status == "running")
+        if (task := asyncio.current_task()) and task.cancelling():
+            return  # whoever cancelled it has cancelled those within, as of a later time
+        for inner in self.branches:
+            if clock.lineage == inner._clock.lineage[:-1] and not inner._ended_by(clock.now):
+                self.cancel_branch(inner, clock.now)
+
     def cancel_branch(self, branch: Branch[Any], now: int) -> None:
         """Its clock may have run ahead, as under replay. What it did after `now` is undone."""
-        branch._cancel(now)
+        for each in self.branches:
+            if branch._clock in each._clock.lineage:
+                each._cancel(now)
         for trace in [trace for trace in self.traces if branch._clock in trace._clock.lineage]:
             if trace._undo_after(now):
                 self._cancelled.add(trace)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from ptts.core.clock import Clock
+from ptts.core.errors import UsageError
 from ptts.core.plugins import Choice
 from ptts.core.trace import Trace
 
@@ -30,4 +31,6 @@ class StandIn(Trace):
 
 def stand_ins(choices: Sequence[Choice], traces: Sequence[Trace]) -> list[Trace]:
     """A choice that shows no one trace, like a text joined from several, takes the first."""
+    if choices and not traces:
+        raise UsageError("no trace was started, so there is nothing for an aggregator to read")
     return [StandIn(choice, choice.trace or traces[0], i) for i, choice in enumerate(choices)]

@@ -16,15 +16,32 @@ DECODE_CONTEXT = 4
 class Statistics:
     """Log-probabilities of some tokens, of the kind that the engine states."""
 
-    logprobs: list[float]
+    logprobs: list[float] = field(default_factory=list)
+    confidences: list[float] = field(default_factory=list)
+    """Minus the mean log-probability of the k likeliest tokens at each position."""
     top_ids: list[int] = field(default_factory=list)
-    """The k likeliest tokens at each position, best first, with the rows laid end to end."""
+    """Those tokens, best first, with the rows laid end to end. Only some strategies ask."""
     top_logprobs: list[float] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, logprob: float, top_logprobs: list[float], top_ids: list[int]) -> "Statistics":
+        """For one token. Without `top_ids`, only the confidence is kept of the likeliest."""
+        confidences = [-sum(top_logprobs) / len(top_logprobs)] if top_logprobs else []
+        return cls([logprob], confidences, top_ids, top_logprobs if top_ids else [])
 
     @classmethod
     def blank(cls, tokens: int, k: int) -> "Statistics":
         """For tokens that were not sampled."""
-        return cls([0.0] * tokens, [0] * tokens * k, [0.0] * tokens * k)
+        return cls([0.0] * tokens, [0.0] * tokens * (k > 0), [0] * tokens * k, [0.0] * tokens * k)
+
+    def join(self, later: "Statistics") -> "Statistics":
+        """In place."""
+        self.logprobs += later.logprobs
+        self.confidences += later.confidences
+        if later.top_ids:
+            self.top_ids += later.top_ids
+            self.top_logprobs += later.top_logprobs
+        return self
 
 
 class Tokens:
@@ -66,16 +83,10 @@ class Tokens:
         self.ids.extend(ids)
         if statistics is not None:
             self.logprobs.fromlist(statistics.logprobs)
-            if k := self.k:
-                top = statistics.top_logprobs
-                if self.alternatives:
-                    self.top_ids.fromlist(statistics.top_ids)
-                    self.top_logprobs.fromlist(top)
-                if len(top) == k:  # one token, as in nearly every step
-                    self.confidences.append(-sum(top) / k)
-                else:
-                    rows = zip(*[iter(top)] * k, strict=True)
-                    self.confidences.fromlist([-total / k for total in map(sum, rows)])
+            self.confidences.fromlist(statistics.confidences)
+            if self.alternatives:
+                self.top_ids.fromlist(statistics.top_ids)
+                self.top_logprobs.fromlist(statistics.top_logprobs)
 
     def text(self, length: int) -> str:
         """Only what is new since the last call is decoded, unless a character spans the join."""
@@ -92,13 +103,13 @@ class Tokens:
     def insert(self, ids: Sequence[int]) -> None:
         """Append tokens that were not sampled. Their statistics are zero."""
         self.extend(ids, None if self.k is None else Statistics.blank(len(ids), self.k))
+        self._forget_alternatives()
 
     def splice(self, other: "Tokens", start: int, stop: int) -> None:
         self.ids += other.ids[start:stop]
         self.logprobs += other.logprobs[start:stop]
         self.confidences += other.confidences[start:stop]
-        self.top_from = len(self.ids)
-        del self.top_ids[:], self.top_logprobs[:]
+        self._forget_alternatives()
 
     def head(self, length: int) -> "Tokens":
         copy = Tokens(self.decode, self.k, self.alternatives)
@@ -124,6 +135,10 @@ class Tokens:
         else:
             return self
         raise UsageError(f"log-probabilities were not asked for: set `Needs({needs})`")
+
+    def _forget_alternatives(self) -> None:
+        self.top_from = len(self.ids)
+        del self.top_ids[:], self.top_logprobs[:]
 
 
 class Token:
@@ -163,7 +178,7 @@ class Token:
 
     @property
     def top_ids(self) -> Sequence[int]:
-        """The likeliest tokens here, best first. A fork has none for the tokens it inherited."""
+        """The likeliest tokens here, best first. None for tokens inherited or given."""
         return self._tokens.require(alternatives=True).top_ids[self._tokens.top_row(self._at)]
 
     @property

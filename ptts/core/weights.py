@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from typing import Any, Protocol
 
 from ptts.core.engine import Trainable
-from ptts.core.errors import ModelError, UsageError
+from ptts.core.errors import UsageError
 
 _ASLEEP = "the solver is asleep: call wake() first"
 _DISCARDED = "the solver's weights were discarded: call update_weights() first"
@@ -45,7 +45,9 @@ class Weights:
         async with self._alone(wait):
             try:
                 await self._model.change(lambda engine: engine.load_weights(source))
-            except (ModelError, asyncio.CancelledError):
+            except UsageError:
+                raise  # nothing has changed
+            except BaseException:
                 self._unusable = _TORN
                 raise
             self._unusable = None

@@ -15,7 +15,7 @@ log = logging.getLogger("ptts")
 GPU_MODEL = "Qwen/Qwen3-4B"
 DEMO_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
-_TOKEN_LEVEL = frozenset({"text", "prompts", "forks", "probes", "logprobs", "scoring"})
+_TOKEN_LEVEL = frozenset({"text", "prompts", "resumes", "forks", "probes", "logprobs", "scoring"})
 FEATURES = {
     "vllm": _TOKEN_LEVEL,
     "transformers": _TOKEN_LEVEL | {"shared-attention", "hidden-states"},
@@ -55,7 +55,7 @@ def load_engine(spec: ModelSpec) -> Engine:
         from ptts.engines.server import connect
 
         return connect(spec)
-    _require(name)
+    require_packages(name)
     from ptts.engines.devices import random_state_kept
 
     with random_state_kept():
@@ -87,19 +87,19 @@ def _adopt(name: str, spec: ModelSpec) -> Engine:
     return vllm_setup.adopt(spec)
 
 
-def _require(name: str) -> None:
+def require_packages(name: str) -> None:
     packages = ["vllm"] if name == "vllm" else ["torch", "transformers"]
     if missing := [package for package in packages if find_spec(package) is None]:
         raise ModelError(f"the {name} engine needs {' and '.join(missing)}: {install_hint(name)}")
 
 
 def _choose() -> str:
-    obstacle = _vllm_obstacle()
+    obstacle = vllm_obstacle()
     log.info("Engine: %s", f"transformers, as {obstacle}." if obstacle else "vllm.")
     return "transformers" if obstacle else "vllm"
 
 
-def _vllm_obstacle() -> str | None:
+def vllm_obstacle() -> str | None:
     if find_spec("vllm") is None:
         return "vLLM is not installed"
     from ptts.engines import devices, vllm_setup

@@ -8,7 +8,7 @@ from ptts.core.engine import Cue
 from ptts.core.errors import UsageError, describe
 from ptts.core.plugins import Grader
 from ptts.core.problem import Question
-from ptts.core.sampling import Sampling
+from ptts.core.sampling import NEUTRAL, Sampling
 from ptts.core.tokens import Token
 from ptts.engines.loading import ModelSpec, read_config
 
@@ -18,7 +18,6 @@ BOX_INSTRUCTION = "Work through the problem step by step, then give the final an
 _TINY_MODEL = 500_000_000
 _MAX_TOKENS = {"thinking": 32_768, "tiny": 256, "other": 2_048}
 _UNLESS_RECOMMENDED = {"temperature": 0.7}
-_RECOMMENDED = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty")
 _BASE_LABELS = {"user": "Question: ", "assistant": "Answer: "}
 _OPEN_THOUGHT = re.compile(r"<think>\s*\Z")
 
@@ -49,7 +48,7 @@ class ChatFormat:
         self._for_maths = "" if kind == "tiny" else BOX_INSTRUCTION
         self._given_instruction = spec.instruction
         self.sampling = Sampling(max_tokens=_MAX_TOKENS[kind]).updated(
-            **_UNLESS_RECOMMENDED | {k: generation[k] for k in _RECOMMENDED if k in generation},
+            **_UNLESS_RECOMMENDED | {k: generation[k] for k in NEUTRAL if k in generation},
             stop=None if self._template else "\n" + _BASE_LABELS["user"].strip(),
         )
 

@@ -59,6 +59,11 @@ def explained(what: str, memory_advice: str = "Choose a smaller model.") -> Iter
         raise ModelError(f"{what}: {cause}") from error
 
 
+def hub_arguments(engine_args: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that a model's configuration and tokenizer must be fetched with too."""
+    return {k: engine_args[k] for k in ("revision", "trust_remote_code") if k in engine_args}
+
+
 def read_config(model: str, **hub_args: Any) -> Any:
     """The model's configuration. It is the first thing fetched, so a wrong name fails here."""
     from transformers import AutoConfig

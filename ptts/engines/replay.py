@@ -17,6 +17,7 @@ from ptts.core.clock import Clock
 from ptts.core.context import PAPER_SCALE
 from ptts.core.errors import UsageError
 from ptts.core.options import Configurable, option, parse_options
+from ptts.core.plugins import n_of
 from ptts.core.recording import Recording, Sample
 from ptts.core.sampling import Sampling, derive_seed
 from ptts.core.source import Opening, Piece, Place, Tape
@@ -24,7 +25,14 @@ from ptts.core.tokens import Statistics, Tokens
 from ptts.core.watch import Condition, first_hit, new_watch
 
 _MOST_OPEN = 64
-_SAMPLE_FIELDS = {"text": "text", "probes": "probes", "rewards": "reward"}
+# What each sample must hold for a recording to have a feature.
+_SAMPLE_FIELDS = {
+    "text": "text",
+    "probes": "probes",
+    "rewards": "reward",
+    "logprobs": "logprobs",
+    "resumes": "tokens",
+}
 # Recordings are of any length, so nothing is cut off unless the user sets `max_tokens`.
 _UNLIMITED = Sampling(max_tokens=2**31)
 _PLAIN = Opening(None, "", {})
@@ -39,7 +47,7 @@ class _Arguments(Configurable):
 class ReplayModel:
     name = "replay"
     logprobs = "raw"
-    features = frozenset({"text", "probes", "logprobs", "rewards"})
+    features = frozenset(_SAMPLE_FIELDS)
     """The most that a recording can offer. Each is checked again as it is opened."""
 
     def __init__(self, engine_args: Mapping[str, Any]) -> None:
@@ -75,7 +83,7 @@ def _check(recording: Recording, account: Account) -> None:
             f"confidences over {needs.logprobs} tokens are needed, "
             f"and those recorded are over {recording.confidence_k}"
         )
-    if (n := getattr(account.run.strategy, "n", 1)) > len(samples):
+    if (n := n_of(account.run.strategy)) > len(samples):
         raise UsageError(f"n is {n}, and only {len(samples)} samples were recorded")
 
 
@@ -136,11 +144,11 @@ class _Tape:
     def tokens(self) -> Tokens:
         """Stand-ins for the real ones: a token's id is its position, and its text an even share."""
         sample, k = self._sample, self._source.account.run.needs.logprobs
-        tokens = Tokens(lambda ids: self._slice(ids[0], ids[-1] + 1) if ids else "", k and 1)
+        tokens = Tokens(lambda ids: sample.part(ids[0], ids[-1] + 1) if ids else "", k)
         statistics = None
         if k is not None:
-            top = [-confidence for confidence in sample.confidences or ()] if k else []
-            statistics = Statistics(list(sample.logprobs or [nan] * sample.tokens), [], top)
+            logprobs = list(sample.logprobs or [nan] * sample.tokens)
+            statistics = Statistics(logprobs, list(sample.confidences or ()) if k else [])
         tokens.extend(range(sample.tokens), statistics)
         return tokens
 
@@ -178,7 +186,7 @@ class _Tape:
         sample = self._sample
         if sample.text is None and length == sample.tokens:
             return sample.answer or ""
-        return self._slice(0, length)
+        return sample.part(0, length)
 
     def answer(self) -> str | None:
         return self._answer
@@ -186,13 +194,9 @@ class _Tape:
     @cached_property
     def _answer(self) -> str | None:
         sample, grader = self._sample, self._source.account.grader
-        if sample.answer_in_text or self.length < sample.tokens:
-            return grader.extract(self._slice(0, self.length), truncated=self.finish == "cutoff")
-        return None if sample.answer is None else grader.canonical(sample.answer)
-
-    def _slice(self, start: int, stop: int) -> str:
-        text, tokens = self._sample.text or "", max(self._sample.tokens, 1)
-        return text[len(text) * start // tokens : len(text) * stop // tokens]
+        if self.length < sample.tokens:
+            return grader.extract(sample.part(0, self.length), truncated=self.finish == "cutoff")
+        return sample.answer_for(grader)
 
 
 class _Probe(_Tape):

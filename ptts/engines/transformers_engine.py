@@ -13,9 +13,10 @@ from torch import Tensor
 from ptts.core.decoding import Decoding, Latent
 from ptts.core.engine import Capacity, Output, Request
 from ptts.core.errors import UsageError, unknown
+from ptts.core.options import whole_number
 from ptts.engines import FEATURES, devices
 from ptts.engines.chat import ChatFormat
-from ptts.engines.loading import LOGPROBS_MODES, ModelSpec
+from ptts.engines.loading import LOGPROBS_MODES, ModelSpec, hub_arguments
 from ptts.engines.transformers_groups import Steps, latent, together
 from ptts.engines.transformers_network import PREFILL_CHUNK, Network
 from ptts.engines.transformers_row import Row, draw
@@ -36,12 +37,13 @@ class TransformersEngine:
 
     def __init__(self, spec: ModelSpec) -> None:
         arguments = dict(spec.engine_args)
-        limits = {k: arguments.pop(k, None) for k in ("max_num_seqs", "max_model_len", "kv_tokens")}
+        given = {k: arguments.pop(k, None) for k in ("max_num_seqs", "max_model_len", "kv_tokens")}
+        limits = {k: whole_number(k, v, 1) for k, v in given.items() if v is not None}
         if (mode := arguments.pop("logprobs_mode", "raw_logprobs")) not in LOGPROBS_MODES:
             raise unknown("logprobs_mode", str(mode), LOGPROBS_MODES)
-        hub_args = {k: arguments[k] for k in ("revision", "trust_remote_code") if k in arguments}
-        self.format = ChatFormat(spec.model, spec, **hub_args)
-        self._network = Network(spec, self.format.config, arguments)
+        self.format = ChatFormat(spec.model, spec, **hub_arguments(arguments))
+        config = self.format.config
+        self._network = Network(spec, config, arguments)
         self._vocabulary = self._network.model.get_input_embeddings().weight.shape[0]
         self._draw = partial(draw, processed=LOGPROBS_MODES[mode] == "processed")
         self._cache = self._network.new_cache()
@@ -56,9 +58,9 @@ class TransformersEngine:
         bytes_per_token = self._cache.read(0, 1).nbytes
         room = devices.free_memory(self._network.device) // (_CACHE_SLACK * bytes_per_token)
         self.capacity = Capacity(
-            context_length=limits["max_model_len"] or self.format.config.max_position_embeddings,
-            kv_tokens=limits["kv_tokens"] or room,
-            max_requests=limits["max_num_seqs"] or 128,
+            context_length=limits.get("max_model_len") or config.max_position_embeddings,
+            kv_tokens=limits.get("kv_tokens", max(room, 1)),
+            max_requests=limits.get("max_num_seqs", 128),
             max_logprobs=self._vocabulary,
             logprobs=LOGPROBS_MODES[mode],
         )

@@ -36,7 +36,7 @@ class Row:
             output.statistics = Statistics.blank(1, k)
             if logprobs is not None:
                 top, ids = (each.tolist() for each in logprobs.topk(k))
-                output.statistics = Statistics([logprobs[token].item()], ids, top)
+                output.statistics = Statistics.of(logprobs[token].item(), top, ids)
         if token in self.end_ids:
             output.finish = "end"
         elif len(self.ids) >= self.ceiling:

@@ -1,6 +1,7 @@
 """vLLM's offline engine, stepped by us."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
 from itertools import count
 from threading import Lock
 from typing import Any
@@ -71,7 +72,7 @@ class VllmEngine:
             skip_clone=True,
         )
         name = f"{self._prefix}{request.id}"
-        prompt = {"prompt_token_ids": request.prompt}
+        prompt = {"prompt_token_ids": list(request.prompt)}
         self.llm.llm_engine.add_request(name, prompt, params, lora_request=self._lora)
         self._requests[name] = request
         self._unbilled.add(name)
@@ -141,7 +142,7 @@ class VllmEngine:
                 rows, at = update.prompt_logprobs, len(request.prompt) - request.scored
                 output.scores = [rows.logprobs[start] for start in rows.start_indices[at:]]
         if request.logprobs is not None and output.tokens:
-            output.statistics = _statistics(completion.logprobs, request.logprobs)
+            output.statistics = reduce(Statistics.join, _statistics(completion.logprobs, request))
         if reason := completion.finish_reason:
             del self._requests[name]
             if reason in ("stop", "length"):
@@ -172,14 +173,12 @@ def _capacity(config: Any) -> Capacity:
     )
 
 
-def _statistics(rows: Any, k: int) -> Statistics:
+def _statistics(rows: Any, request: Request) -> Iterator[Statistics]:
     """Each of vLLM's flat rows holds the sampled token, then the likeliest in order."""
-    logprobs, top_ids, top_logprobs = [], [], []
     for start in rows.start_indices:
-        logprobs.append(rows.logprobs[start])
-        top_ids += rows.token_ids[start + 1 : start + 1 + k]
-        top_logprobs += rows.logprobs[start + 1 : start + 1 + k]
-    return Statistics(logprobs, top_ids, top_logprobs)
+        top = slice(start + 1, start + 1 + (request.logprobs or 0))
+        ids = rows.token_ids[top] if request.alternatives else []
+        yield Statistics.of(rows.logprobs[start], rows.logprobs[top], ids)
 
 
 def _worker(llm: Any) -> Any:

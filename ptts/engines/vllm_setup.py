@@ -12,7 +12,7 @@ from typing import Any
 from ptts.core.errors import ModelError, UsageError, describe, unknown
 from ptts.engines.chat import ChatFormat
 from ptts.engines.devices import cpu_dtype, random_state_kept
-from ptts.engines.loading import ModelSpec, find_adapter
+from ptts.engines.loading import ModelSpec, find_adapter, hub_arguments
 from ptts.engines.ray_start import private_ray
 from ptts.engines.vllm_engine import VllmEngine
 
@@ -94,8 +94,7 @@ def start(spec: ModelSpec) -> VllmEngine:
         given["speculative_config"] = _speculation(spec.speculate) | given.get(
             "speculative_config", {}
         )
-    hub_args = {key: given[key] for key in ("revision", "trust_remote_code") if key in given}
-    chat = ChatFormat(spec.model, spec, given.get("tokenizer"), **hub_args)
+    chat = ChatFormat(spec.model, spec, given.get("tokenizer"), **hub_arguments(given))
     # Statistics are how vLLM reports preemptions.
     arguments: dict[str, Any] = {"enable_prefix_caching": True, "disable_log_stats": False}
     arguments["use_tqdm_on_load"] = sys.stderr.isatty()

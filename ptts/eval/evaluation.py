@@ -25,6 +25,7 @@ Progress = Callable[
 ]
 """Given a label, a total, the results and the tokens so far, it gives what to call after each."""
 
+ATTEMPT_FORMAT = 1
 _DEFAULT_TIMELINES = 3
 
 
@@ -81,7 +82,7 @@ class _Evaluation:
     def _solver(self) -> Solver:
         solver = self._stack.enter_context(Solver(**self._model))
         for cell in self._sweep.cells:  # so that none is refused after others have run
-            list(solver._stream(cell.plan, []))
+            solver._runner.prepare(cell.plan)
         return solver
 
     def _survey(self) -> None:
@@ -112,7 +113,7 @@ class _Evaluation:
         solver, widest = self._solver, {c.plan.name: c for c in sorted(cells, key=lambda c: c.n)}
         for name, cell in widest.items():
             try:
-                [outcome] = solver._stream(cell.plan, [self._scarcest], seed=self._seed)
+                [outcome] = solver._runner.stream(cell.plan, [self._scarcest], seed=self._seed)
                 if isinstance(outcome.failure, UsageError):
                     raise outcome.failure
             except UsageError as error:
@@ -120,7 +121,7 @@ class _Evaluation:
 
     def _begun_near(self, width: int) -> int:
         """A wide vote in the journal is kept, though retried failures have moved the costs."""
-        begun = {entry["trial"] for entry in self._journal.entries()}
+        begun = {entry.get("trial") for entry in self._journal.entries()}
         near = range(ceil(width / (1 + COST_TOLERANCE)), int(width * (1 + COST_TOLERANCE)) + 1)
         return next((n for n in reversed(near) if plain_vote(n).trial in begun), width)
 
@@ -129,10 +130,13 @@ class _Evaluation:
         baseline = Baseline(vote.plan, self._graded, self._sweep.repeats, vote.n)
         self._trials[vote.trial] = baseline
         unfinished = {name: trial for name, trial in self._trials.items() if trial.remaining}
-        for entry in self._journal.entries():
-            if entry["trial"] in unfinished:
-                unfinished[entry["trial"]].add(entry)
-                self._sources[entry["source"]] = None
+        try:
+            for entry in self._journal.entries():
+                if entry["trial"] in unfinished:
+                    unfinished[entry["trial"]].add(entry)
+                    self._sources[entry["source"]] = None
+        except (LookupError, TypeError, ValueError) as error:
+            raise self._journal.foreign() from error
         for name, trial in unfinished.items():
             if trial.remaining:
                 self._finish(name, trial)
@@ -140,7 +144,7 @@ class _Evaluation:
 
     def _finish(self, name: str, trial: Trial) -> None:
         solver = self._solver
-        source = describe_source(solver._model.name, self._model.get("replicas", 1))
+        source = describe_source(solver._runner.model.name, self._model.get("replicas", 1))
         tokens_before = solver.generated_tokens
         self._sources[source] = None
         last = 0.0
@@ -155,7 +159,7 @@ class _Evaluation:
         def tokens() -> int:
             return solver.generated_tokens - tokens_before
 
-        outcomes = solver._stream(
+        outcomes = solver._runner.stream(
             trial.plan,
             jobs(),
             seed=self._seed,
@@ -170,7 +174,8 @@ class _Evaluation:
                 entry, last = trial.entry(outcome, now - last, drawn=drawn), now
                 # A failure is not kept, so that the same command tries it again.
                 if not outcome.result.error:
-                    self._journal.append({"trial": name, "source": source, **entry})
+                    head = {"format": ATTEMPT_FORMAT, "trial": name, "source": source}
+                    self._journal.append(head | entry)
                 trial.add(entry)
                 advance()
 

@@ -25,6 +25,7 @@ def open_folder(folder: Path, settings: Mapping[str, Any], *, overwrite: bool) -
             taken = [path for name in (SUMMARY, REPORT) if (path := folder / name).exists()]
             if taken and not overwrite and next(journal.entries(), None) is None:
                 raise UsageError(f"{taken[0]} exists. Choose another folder, or pass --overwrite.")
+            journal.outdated = taken if overwrite else ()
             yield journal
     finally:
         if is_new and not any(folder.iterdir()):

@@ -79,7 +79,7 @@ async def _pairs(problem: Problem, grader: Grader, depth: int) -> list[Pair]:
     answered = [
         (_judged_text(sample, tokens), answer)
         for sample in recording.samples
-        if (answer := _answer(sample, grader)) is not None
+        if (answer := sample.answer_for(grader)) is not None
     ]
     pairs = []
     for (first, a), (second, b) in combinations(answered, 2):
@@ -94,10 +94,4 @@ def _judged_text(sample: Sample, tokens: int) -> str:
     text = sample.text or ""
     if sample.tokens <= tokens:
         return outside_thinking(text).strip() or text
-    return text[: len(text) * tokens // sample.tokens]
-
-
-def _answer(sample: Sample, grader: Grader) -> str | None:
-    if sample.answer_in_text:
-        return grader.extract(sample.text or "", truncated=sample.truncated)
-    return None if sample.answer is None else grader.canonical(sample.answer)
+    return sample.part(0, tokens)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ptts.aggregators.majority import Majority
-from ptts.core.errors import unknown
+from ptts.core.errors import UsageError, unknown
 from ptts.core.options import options_of
+from ptts.core.plugins import n_of
 from ptts.plan import Plan, make_plan
 from ptts.strategies import DEFAULT_STRATEGY, STRATEGIES
 from ptts.strategies.vote import Vote
@@ -64,7 +65,7 @@ def plan_cells(
                 verifier=verifier,
                 engine=engine,
             )
-            cells.append(Cell(plan, n or getattr(plan.strategy, "n", 1)))
+            cells.append(Cell(plan, n or n_of(plan.strategy)))
     return cells
 
 
@@ -74,7 +75,7 @@ def plain_vote(n: int) -> Cell:
 
 def _share_out(options: Mapping[str, Any], names: Sequence[str]) -> dict[str, dict[str, Any]]:
     """`KEY` goes to each strategy that has it. `STRATEGY.KEY` goes to that one, and wins."""
-    known = {name: _option_names(name) for name in names}
+    known = {name: _meanings(name) for name in names}
     general: dict[str, dict[str, Any]] = {name: {} for name in names}
     particular: dict[str, dict[str, Any]] = {name: {} for name in names}
     for key, value in options.items():
@@ -82,6 +83,11 @@ def _share_out(options: Mapping[str, Any], names: Sequence[str]) -> dict[str, di
         if owner := next((name for name in names if key.startswith(f"{name}.")), None):
             particular[owner][key.removeprefix(f"{owner}.")] = value
         elif takers := [name for name in names if head in (*known[name], *_FOR_ALL)]:
+            if len({known[name][head] for name in takers if head in known[name]}) > 1:
+                raise UsageError(
+                    f"{head} means different things to {' and '.join(takers)}: "
+                    f"say whose it is, as in --set {takers[0]}.{key}={value}"
+                )
             for name in takers:
                 general[name][key] = value
         else:
@@ -90,6 +96,8 @@ def _share_out(options: Mapping[str, Any], names: Sequence[str]) -> dict[str, di
     return {name: general[name] | particular[name] for name in names}
 
 
-def _option_names(spec: str) -> list[str]:
+def _meanings(spec: str) -> dict[str, str | None]:
+    """Each option's line of help."""
     name = spec.partition(":")[0]
-    return list(options_of(STRATEGIES.load(name if name in STRATEGIES.paths() else spec)))
+    options = options_of(STRATEGIES.load(name if name in STRATEGIES.paths() else spec))
+    return {key: each.metadata.get("help") for key, each in options.items()}

@@ -87,7 +87,7 @@ def _usage(name: str, decimals: int = 0) -> Callable[[Row], str]:
 
 
 def _speed(name: str, decimals: int) -> Callable[[Row], str]:
-    return lambda row: f"{getattr(row.speed, name):,.{decimals}f}"
+    return lambda row: f"{getattr(row.speed, name):,.{decimals}f}" if row.speed else _NOTHING
 
 
 _ACCURACY: Columns = {

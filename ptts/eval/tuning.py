@@ -87,7 +87,7 @@ def replays(
 ) -> Iterator[tuple[int, Result]]:
     """Each result with its problem's position. Under one seed all plans draw the same samples."""
     jobs = (Job(at, problem, r) for at, problem in enumerate(problems) for r in range(repeats))
-    for outcome in solver._stream(plan, jobs, seed=seed):
+    for outcome in solver._runner.stream(plan, jobs, seed=seed):
         if outcome.result.error:
             raise UsageError(f"problem {outcome.result.id}: {outcome.result.error}")
         yield outcome.job.position, outcome.result

@@ -6,8 +6,9 @@ import json
 import os
 import zlib
 from array import array
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from io import FileIO
 from itertools import count
 from pathlib import Path
@@ -43,6 +44,8 @@ class Journal:
         self._synced = monotonic()
         self._size = os.fstat(file.fileno()).st_size
         """Of the lines that are kept."""
+        self.outdated: Sequence[Path] = ()
+        """Files made from the old lines, which go when this one is first written to."""
         if overwrite:
             self._size = 0
         if self._size:
@@ -88,6 +91,9 @@ class Journal:
             with self._writing():
                 self._file.truncate(self._size)
 
+    def foreign(self) -> UsageError:
+        return UsageError(f"{self.path} holds lines that this run did not write. {_WAY_OUT}")
+
     def close(self) -> None:
         with self._file:
             if self._begun:
@@ -97,6 +103,8 @@ class Journal:
     def _writing(self) -> Iterator[None]:
         try:
             if not self._begun:
+                for path in self.outdated:
+                    path.unlink(missing_ok=True)
                 # In this order, old lines never stand beside new settings.
                 self._file.truncate(self._size)
                 os.fsync(self._file.fileno())
@@ -198,9 +206,15 @@ def _read_member(file: BinaryIO) -> tuple[bytes, bool]:
         try:
             parts.append(member.decompress(chunk))
         except zlib.error:
-            return chunk, False
+            return b"" if _ends_in_zeros(file, chunk) else chunk, False
     file.seek(-len(member.unused_data), os.SEEK_CUR)
     return b"".join(parts), member.eof
+
+
+def _ends_in_zeros(file: BinaryIO, chunk: bytes) -> bool:
+    """As a power cut can leave a file, from this chunk on. It reads up to anything else."""
+    rest = iter(partial(file.read, _CHUNK), b"")
+    return chunk.endswith(b"\0") and not any(each.strip(b"\0") for each in rest)
 
 
 def _entry(line: bytes) -> Entry | None:

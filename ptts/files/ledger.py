@@ -17,14 +17,14 @@ class Ledger:
     """
 
     def __init__(self, journal: Journal, total: int) -> None:
-        self.path = journal.path
+        self.path, self.foreign = journal.path, journal.foreign
         self._journal = journal
         self._done = bytearray(total)
         self._has_failures = False
         for entry in journal.entries():
             position = entry.get("position")
             if type(position) is not int or not 0 <= position < total:
-                raise self.foreign()
+                raise journal.foreign()
             if entry.get("error") is None:
                 self._done[position] = True
             else:
@@ -50,12 +50,6 @@ class Ledger:
             self._journal.arrange(lambda e: e["position"] if e.get("error") is None else None)
             self._has_failures = False
         self._journal.append({**line, "position": position})
-
-    def foreign(self) -> UsageError:
-        return UsageError(
-            f"{self.path} holds lines that this run did not write. "
-            "Choose another name, or pass --overwrite."
-        )
 
 
 @contextmanager

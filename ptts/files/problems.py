@@ -55,7 +55,8 @@ class ProblemSet:
         digest = sha256()
         for problem in self._read():
             if limit is None or len(self) < limit:
-                digest.update(json.dumps(recording_line(problem)).encode())
+                # A later format of recordings must not make stored runs seem of another input.
+                digest.update(json.dumps(recording_line(problem) | {"format": 1}).encode())
                 self._marks.append(_mark(problem))
         if not self:
             raise UsageError(f"{self.name} holds no problems")

@@ -21,14 +21,15 @@ def read_recording(row: Row) -> Recording | None:
         return Recording(samples=samples, probe_every=_setting(row, "probe_freq"))
     if row.get("all_answers") is not None and "problem_num" in row:
         return Recording(samples=_samples(row, "all_answers", _best_of_infinity_sample))
+    if (given := row.structure("samples")) is None:
+        return None
     version = _whole(row.get("format"))
     if version is not None and version > RECORDING_FORMAT:
         raise row.error(
             f"this recording has format {version}, and this version of ptts reads up to "
             f"{RECORDING_FORMAT}. Upgrade ptts."
         )
-    given = row.structure("samples")
-    if given is None or (version is None and not _look_like_samples(given)):
+    if version is None and not _look_like_samples(given):
         return None
     settings = {name: _setting(row, name) for name in _SETTINGS}
     recording = Recording(samples=_samples(row, "samples", _own_sample), **settings)

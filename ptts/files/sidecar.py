@@ -41,7 +41,7 @@ class Sidecar:
         if history[-1:] == [current]:
             return
         if history:
-            changes = "; ".join(_differences(history[-1], current))
+            changes = "; ".join(_differences(dict.fromkeys(current) | history[-1], current))
             log.warning("Going on with other versions: %s.", changes)
         content = {"format": SIDECAR_FORMAT, "settings": self._settings}
         content["versions"] = [*history, current]
@@ -58,7 +58,9 @@ class Sidecar:
 
 
 def _differences(old: Mapping[str, Any], new: Mapping[str, Any], path: str = "") -> Iterator[str]:
-    for key in {**old, **new}:
+    # A later release may have more flags and options than the one that began the run.
+    is_ours = not path or "name" in old
+    for key in old if is_ours else {**old, **new}:
         was, now = old.get(key), new.get(key)
         if was == now:
             continue

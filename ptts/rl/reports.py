@@ -49,7 +49,7 @@ def report(groups: Sequence[Group]) -> Report:
     )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Drift:
     mean_gap: float
     """The mean absolute difference in log-probability, over sampled tokens."""
@@ -70,4 +70,5 @@ def drift(
         if any(rollout.mask)
     ]
     mean_gap = fmean([abs(gap) for row in gaps for gap in row] or [0])
-    return Drift(mean_gap, fmean([fsum(row) > log(cap) for row in gaps] or [0]))
+    masked = [fsum(row) > log(cap) for row in gaps]
+    return Drift(mean_gap=mean_gap, masked_share=fmean(masked or [0]))

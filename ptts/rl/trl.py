@@ -10,12 +10,10 @@ from typing import Any
 from ptts.core.errors import PttsError, UsageError
 from ptts.core.problem import Problem
 from ptts.core.rollout import Group, Rollout
-from ptts.core.sampling import derive_seed
+from ptts.core.sampling import NEUTRAL, derive_seed
 from ptts.rl.reports import report
 from ptts.rl.rewards import problem_of
 from ptts.solver import Solver
-
-_SAMPLING = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty")
 
 
 def trl_rollout_func(
@@ -26,6 +24,8 @@ def trl_rollout_func(
     A solver of your own is given the trainer's weights whenever they have changed. Without one,
     the trainer's colocated vLLM is used.
     """
+    if settings.keys() & {"n", "seed"}:
+        raise UsageError("n and seed are the trainer's: set num_generations and seed in GRPOConfig")
     return _Hook(solver, settings)
 
 
@@ -42,7 +42,7 @@ class _Hook:
         # TRL has repeated each prompt already, and a group may span ranks.
         runs = ((prompt, len(list(repeats))) for prompt, repeats in groupby(prompts))
         asked = [(prompt, min(size, n - at)) for prompt, n in runs for at in range(0, n, size)]
-        settings: dict[str, Any] = {name: getattr(args, name, None) for name in _SAMPLING}
+        settings: dict[str, Any] = {name: getattr(args, name, None) for name in NEUTRAL}
         settings |= {"max_tokens": args.max_completion_length, **self._settings}
         groups: dict[int, Group] = {}
         for n in dict.fromkeys(n for _, n in asked):
@@ -69,7 +69,7 @@ class _Hook:
         if self._solver is None:
             self._solver = _on_trainers_vllm(trainer)
         wanted = getattr(trainer.args, "chat_template_kwargs", None)
-        if wanted and wanted != self._solver._models.spec.template_args:
+        if wanted and wanted != self._solver._runner.models.spec.template_args:
             raise UsageError(f"to prompt as the trainer does, give Solver template_args={wanted}")
         if self._synced_at != trainer.state.global_step:
             if self._borrows:

@@ -55,7 +55,7 @@ class Service:
             raise ApiError(401, "the API key is missing or wrong", "invalid_api_key")
 
     async def _health(self) -> dict[str, int]:
-        return {"requests": self.open_requests, "traces": self.solver._models.load}
+        return {"requests": self.open_requests, "traces": self.solver._runner.models.load}
 
     async def _models(self) -> Json:
         return {"object": "list", "data": [await self._model(name) for name in self.menu.names]}
@@ -101,7 +101,8 @@ class _Completion(Response):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         order = self._order
         with self._service.admitted():
-            outcomes = self._service.solver._attempt(order.plan, order.jobs, **order.settings)
+            runner = self._service.solver._runner
+            outcomes = runner.attempt(order.plan, order.jobs, **order.settings)
             work = asyncio.create_task(_succeeded(outcomes))
             sending = asyncio.create_task(self._send(work, scope, receive, send))
             leaving = asyncio.ensure_future(receive())

@@ -7,8 +7,10 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from ptts.core.plugins import n_of
 from ptts.core.problem import Problem
 from ptts.core.runtime import Job
+from ptts.core.sampling import NEUTRAL
 from ptts.files.problems import as_problems
 from ptts.plan import Plan, make_plan
 from ptts.serve.errors import ApiError
@@ -18,7 +20,6 @@ Stop = Annotated[str, Field(max_length=256)]
 
 # Ignoring one of these would give a reply of another kind than the client expects.
 _UNSUPPORTED = ("tools", "functions", "logprobs", "logit_bias", "audio")
-_SAMPLING = {"temperature", "top_p", "top_k", "min_p", "repetition_penalty", "stop", "seed"}
 
 
 class _Body(BaseModel):
@@ -73,16 +74,16 @@ class Menu:
     def order(self, data: bytes) -> Order:
         body = _parsed(data)
         plan, choices = self._plan(body), body.n or 1
-        if (traces := choices * getattr(plan.strategy, "n", 1)) > self.max_n:
+        if (traces := choices * n_of(plan.strategy)) > self.max_n:
             message = f"this asks for {traces} traces, and the server allows {self.max_n}"
             raise ApiError(400, message, "too_many_traces", "n")
-        problem = self._problem(body)
+        problem, sampling = self._problem(body), body.model_dump(include={*NEUTRAL, "stop"})
+        sampling["max_tokens"] = body.max_completion_tokens or body.max_tokens
         return Order(
             model=body.model or plan.name,
             plan=plan,
             jobs=[Job(position, problem) for position in range(choices)],
-            settings=body.model_dump(include=_SAMPLING)
-            | {"max_tokens": body.max_completion_tokens or body.max_tokens},
+            settings={"seed": body.seed, "sampling": sampling},
             stream=bool(body.stream),
             usage_chunk=bool((body.stream_options or {}).get("include_usage")),
         )

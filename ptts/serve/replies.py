@@ -8,7 +8,7 @@ from uuid import uuid4
 
 from ptts.core.result import Usage
 from ptts.core.runtime import Outcome
-from ptts.core.thinking import outside_thinking
+from ptts.core.thinking import outside_thinking, without_tags
 from ptts.serve.asking import Order
 
 Json = dict[str, Any]
@@ -58,9 +58,7 @@ class Reply:
 def _said(outcome: Outcome) -> Json:
     result, shown = outcome.result, outcome.choice and outcome.choice.trace
     reply = outside_thinking(result.text)
-    thinking = (
-        result.text.removesuffix(reply).replace("<think>", "").replace("</think>", "").strip()
-    )
+    thinking = without_tags(result.text.removesuffix(reply))
     if shown and not shown.finished and result.answer is not None:  # the answer is a probe's
         reply += f"\n\nAnswer: {result.answer}"
     return {"content": reply.strip()} | ({"reasoning_content": thinking} if thinking else {})

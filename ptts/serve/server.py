@@ -23,12 +23,13 @@ def bound(host: str, port: int) -> socket.socket:
 
 def offered(solver: Solver, default: Plan) -> dict[str, Plan]:
     """The default, with its models loaded, and each built-in strategy that the engine can serve."""
-    list(solver._stream(default, []))
-    solver._runtime.helpers.sealed = True  # no request may make it load a model
+    runner = solver._runner
+    runner.prepare(default)
+    runner.runtime.helpers.sealed = True  # no request may make it load a model
     plans = {default.name: default}
     for name in STRATEGIES.builtin:
         with suppress(UsageError):
-            solver._models.check(plan := make_plan(name))
+            runner.models.check(plan := make_plan(name))
             plans.setdefault(name, plan)
     return plans
 

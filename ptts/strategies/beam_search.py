@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ptts.core.context import Context
+from ptts.core.errors import UsageError
 from ptts.core.options import option
 from ptts.core.plugins import Choice
 from ptts.core.trace import Trace
@@ -15,7 +16,13 @@ class BeamSearch(TreeSearch):
     """Grow n steps at a time, and keep the best n / branches of them, whatever their parents."""
 
     steps: int = option(40, "the most steps; the last runs to the end", at_least=1)
-    separator: str = option("\n\n", "what ends a step")
+    separator: str = option("\n\n", "what ends a step; \\n is a line break")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.separator:
+            raise UsageError("the separator cannot be empty")
+        object.__setattr__(self, "separator", self.separator.replace("\\n", "\n"))
 
     async def solve(self, ctx: Context) -> Choice:
         beams: Sequence[Node | None] = [None]

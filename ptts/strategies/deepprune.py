@@ -38,7 +38,7 @@ class DeepPrune(Strategy):
 
     @property
     def needs(self) -> Needs:
-        return Needs(features=("forks", "text") if self.words else ()) | needs_of(self._judge)
+        return Needs(("forks", "text") if self.words else ("resumes",)) | needs_of(self._judge)
 
     async def solve(self, ctx: Context) -> Choice:
         if self.words:

@@ -61,7 +61,7 @@ class Dts(Strategy):
         return alive + self.children - 1 <= self.n
 
     def _decisive(self, token: Token) -> bool:
-        if not any(top := token.top_logprobs):  # a token that was given, not sampled
+        if not (top := token.top_logprobs):  # a token that was given, not sampled
             return False
         entropy, varentropy = spread(top, self.scale)
         return entropy <= self.entropy and varentropy > self.varentropy

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+from ptts.aggregators.majority import agreeing
 from ptts.core.context import Context
 from ptts.core.plugins import Choice
 from ptts.core.problem import Question
@@ -26,11 +27,7 @@ def asking(ctx: Context, *paragraphs: str) -> Question:
 
 async def concluded(ctx: Context, final: Trace, sources: Sequence[Trace]) -> Choice:
     """The final trace, with the share of them all that give its answer."""
-    if ctx.question.code:  # comparing behaviour would cost tests, which could change nothing
-        agreeing = [final.answer == each.answer for each in sources]
-    else:
-        agreeing = [await ctx.same(final.answer, each.answer) for each in sources]
-    return Choice.of(final, (sum(agreeing) + 1) / (len(sources) + 1))
+    return Choice.of(final, (await agreeing(ctx, final, sources) + 1) / (len(sources) + 1))
 
 
 async def grow(

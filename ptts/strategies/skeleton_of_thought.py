@@ -15,7 +15,7 @@ _ROUTE = (
     "C. No list\n\nReply with one letter."
 )
 _OUTLINE = (
-    "Give only the outline of a reply: 3 to {n} numbered points of 3 to 5 words each.\n\n"
+    "Give only the outline of a reply: {least} to {n} numbered points of 3 to 5 words each.\n\n"
     "Request: How do I keep a bicycle in good shape?\n"
     "1. Pump the tyres\n2. Oil the chain\n3. Check the brakes\n4. Store it indoors\n\n"
     "Request: {question}"
@@ -46,7 +46,7 @@ class SkeletonOfThought(Strategy):
 
     @property
     def needs(self) -> Needs:
-        return Needs(features=("forks", "text"))
+        return Needs(("forks", "text", "logprobs") if self.router == "model" else ("forks", "text"))
 
     async def solve(self, ctx: Context) -> Choice:
         if not await self._suits(ctx):
@@ -82,7 +82,7 @@ class SkeletonOfThought(Strategy):
         return max(letters, key=lambda text: top[text], default="C").strip() == "A"
 
     async def _outline(self, ctx: Context) -> dict[int, str]:
-        text = _OUTLINE.format(question=ctx.question.text, n=self.n)
+        text = _OUTLINE.format(question=ctx.question.text, least=min(3, self.n), n=self.n)
         prompt, stop = replace(ctx.question, text=text), [f"\n{self.n + 1}.", "\nRequest:"]
         [skeleton] = await ctx.wait(ctx.start(prompt=prompt, prefix="1.", think=False, stop=stop))
         points: dict[int, str] = {}

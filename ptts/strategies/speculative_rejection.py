@@ -21,7 +21,7 @@ class SpeculativeRejection(Strategy):
 
     @property
     def needs(self) -> Needs:
-        return Needs(scores=True)
+        return Needs(("resumes",), scores=True)
 
     async def solve(self, ctx: Context) -> Choice:
         if self.alpha == 0 or self.n == 1:

@@ -46,7 +46,8 @@ async def expand(
         for parent, size in parents
     ]
     children = await ctx.wait(child for brood in broods for child in brood)
-    ctx.cancel(child for brood in broods for child in _repeats(brood))
+    for (parent, _), brood in zip(parents, broods, strict=True):
+        ctx.cancel(_repeats(brood, parent.trace.length if parent else 0))
     distinct = [child for child in children if child.status != "cancelled"]
     scores = dict(zip(distinct, await (ctx.weigh if weigh else ctx.score)(distinct), strict=True))
     return [best_first(Node(c, scores[c]) for c in brood if c in scores) for brood in broods]
@@ -56,11 +57,8 @@ def best_first(nodes: Iterable[Node]) -> list[Node]:
     return sorted(nodes, key=lambda node: -node.score)
 
 
-def _repeats(brood: Sequence[Trace]) -> list[Trace]:
+def _repeats(brood: Sequence[Trace], inherited: int) -> list[Trace]:
     firsts: dict[tuple[int, ...], Trace] = {}
-    return [trace for trace in brood if firsts.setdefault(_step(trace), trace) is not trace]
-
-
-def _step(trace: Trace) -> tuple[int, ...]:
-    [(began, ended)] = trace.spans
-    return tuple(token.id for token in trace.tokens(trace.length - (ended - began)))
+    steps = (tuple(token.id for token in child.tokens(inherited)) for child in brood)
+    pairs = zip(steps, brood, strict=True)
+    return [child for step, child in pairs if firsts.setdefault(step, child) is not child]

@@ -5,6 +5,10 @@ from collections.abc import Mapping, Sequence
 from math import exp
 
 from ptts.core.errors import UsageError
+from ptts.core.plugins import Needs
+
+AS_JUDGE = Needs(("text", "prompts", "logprobs"))
+"""What it takes to ask the generator itself."""
 
 
 def check_template(template: str, slots: Sequence[str], labels: Sequence[str]) -> None:

@@ -65,7 +65,8 @@ def test_a_replay_cannot_be_recorded(cli):
 
 def test_live(live):
     recorder = Recorder(2, probe_every=8, confidences=True)
-    [outcome] = live._stream(make_plan(recorder), _listed(["Tell a long story."]), max_tokens=12)
+    jobs = _listed(["Tell a long story."])
+    [outcome] = live._runner.stream(make_plan(recorder), jobs, sampling={"max_tokens": 12})
     problem = recorder.recorded(outcome)
     sample = problem.recording.samples[0]
     assert (sample.tokens, len(sample.probes), len(sample.confidences)) == (12, 1, 12)

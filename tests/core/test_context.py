@@ -104,7 +104,7 @@ def test_resuming_resubmits_the_same_ids_under_a_new_seed():
     engine = ScriptedEngine([["lo", "op", " ends"]])
     usage = run(engine, body).usage
     first, second = (ask.request for ask in engine.asks)
-    assert second.prompt == first.prompt + engine.format.encode(["lo", "op"])
+    assert list(second.prompt) == [*first.prompt, *engine.format.encode(["lo", "op"])]
     assert first.seed != second.seed
     assert (usage.traces_started, usage.traces_cancelled, usage.generated_tokens) == (1, 0, 4)
 
@@ -271,3 +271,40 @@ def test_a_cancelled_branch_gives_no_result_however_far_it_had_got(slots):
         assert [answer async for answer in ctx.as_joined(branches)] == ["1"]
 
     run(ScriptedEngine([says(0, 20), says(1, 30)], max_requests=slots), body)
+
+
+@pytest.mark.parametrize("cancelled", [True, False])
+def test_a_branch_takes_the_branches_within_it_along(cancelled):
+    async def inner(ctx):
+        for _ in range(9):
+            await ctx.wait(ctx.start())
+
+    async def outer(ctx):
+        branch = ctx.branch(inner)
+        await (ctx.join([branch]) if cancelled else ctx.wait(ctx.start()))
+
+    async def body(ctx):
+        branch = ctx.branch(outer)
+        await ctx.wait(ctx.start())
+        if cancelled:
+            ctx.cancel([branch])
+        await ctx.wait(ctx.start(prefix="long"))
+
+    engine = ScriptedEngine(lambda ask: says(1, 200 if ask.so_far else 5))
+    assert run(engine, body).usage.traces_started == (3 if cancelled else 4)
+
+
+def test_views_on_roles_draw_from_one_generator():
+    async def body(ctx):
+        views = [ctx.role("aide"), ctx.role("aide"), ctx]
+        assert len({view.random.random() for view in views}) == 3
+
+    run(ScriptedEngine([]), body, ptts.Needs(roles="aide"))
+
+
+def test_a_strategys_stop_strings_add_to_the_runs():
+    async def body(ctx):
+        traces = await ctx.wait(ctx.start(2, stop=" mine"))
+        assert [trace.text for trace in traces] == ["a", "b"]
+
+    run(ScriptedEngine(["a mine c", "b theirs c"]), body, stop=" theirs")

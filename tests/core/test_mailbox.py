@@ -14,7 +14,7 @@ from tests.scripted import ScriptedEngine, says
 
 
 def step(id_, token, **more):
-    return Output(id_, [token], statistics=Statistics([-token], [token], [-token]), **more)
+    return Output(id_, [token], statistics=Statistics.of(-token, [-token], [token]), **more)
 
 
 @given(st.lists(st.tuples(st.sets(st.integers(0, 3), min_size=1), st.booleans()), max_size=12))

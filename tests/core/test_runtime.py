@@ -165,7 +165,7 @@ def test_an_over_long_prompt_fails_alone_and_a_long_one_lowers_max_tokens():
 def test_an_engine_that_lacks_a_feature_is_refused_before_any_work():
     engine = ScriptedEngine([])
     engine.features = frozenset({"text"})
-    refusal = "deepprune needs probes, which the scripted engine lacks. Use the engine vllm"
+    refusal = "deepprune needs probes and resumes, which the scripted engine lacks. Use the engine"
     with ptts.Solver(engine=engine) as solver, pytest.raises(ptts.PttsError, match=refusal):
         solver.solve(["Q"], "deepprune")
     assert not engine.asks
@@ -206,7 +206,7 @@ def test_problems_are_read_as_there_is_room_and_forgotten_when_done():
     read = []
     engine = ScriptedEngine(lambda ask: says(1), max_requests=4)
     with ptts.Solver(engine=engine) as solver:
-        results = solver._stream(
+        results = solver._runner.stream(
             make_plan("vote", n=2), starmap(Job, enumerate(as_problems(endless())))
         )
         for _ in range(1000):

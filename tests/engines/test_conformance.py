@@ -22,8 +22,8 @@ class Bench:
     """Calls a solver's engine directly, on the thread that owns it."""
 
     def __init__(self, solver):
-        self.engine = solver._model.engine
-        self._driver = solver._model.scheduler.driver
+        self.engine = solver._runner.model.engine
+        self._driver = solver._runner.model.scheduler.driver
         self.outputs = defaultdict(list)
         self.open = set()
 
@@ -34,7 +34,7 @@ class Bench:
         return self.engine.format.prompt(Question(text))[0]
 
     def add(self, prompt, max_tokens=6, sampling=GREEDY, seed=0, logprobs=None):
-        request = Request(next(IDS), prompt, sampling, max_tokens, seed, logprobs)
+        request = Request(next(IDS), prompt, sampling, max_tokens, seed, logprobs, True)
         self.call("add", request)
         self.open.add(request.id)
         return request.id

@@ -14,7 +14,7 @@ STORY = "Tell a very long story about a lighthouse keeper."
 
 def requests_held(solver):
     """By vLLM's front end, and by its scheduler."""
-    engine = solver._model.engine.llm.llm_engine
+    engine = solver._runner.model.engine.llm.llm_engine
     scheduler = engine.engine_core.engine_core.scheduler
     return engine.get_num_unfinished_requests() + len(scheduler.requests)
 

@@ -25,7 +25,7 @@ def without(monkeypatch, package):
 def test_auto_falls_back_and_says_so(monkeypatch, tiny_model, caplog):
     without(monkeypatch, "vllm")
     with caplog.at_level("INFO", "ptts"), ptts.Solver(tiny_model()) as solver:
-        assert solver._model.engine.name == "transformers"
+        assert solver._runner.model.engine.name == "transformers"
     assert "Engine: transformers, as vLLM is not installed." in caplog.text
 
 
@@ -90,7 +90,7 @@ def test_a_lora_adapter_is_applied(tiny_model, tmp_path, engine):
 def test_a_callers_own_llm_is_used_and_left_working(on_vllm):
     from vllm import SamplingParams
 
-    llm = on_vllm._model.engine.llm
+    llm = on_vllm._runner.model.engine.llm
     with ptts.Solver(llm) as solver:
         assert (
             solver.solve(["Tell a story."], "vote", n=2, max_tokens=3)[0].usage.generated_tokens
@@ -119,7 +119,7 @@ class Count(ptts.Strategy):
         return ptts.Choice(str(trace.length), trace.text)
 
 [result] = solver.solve([{"problem": "Go on.", "answer": "\\\\sqrt{64}"}], Count())
-engine = solver._model.engine
+engine = solver._runner.model.engine
 drafts = [m.value for m in engine.llm.get_metrics() if m.name == "vllm:spec_decode_num_drafts"]
 print(json.dumps([engine.name, result.correct, kept, sum(drafts) > 0]))
 """

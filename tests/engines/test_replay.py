@@ -90,7 +90,7 @@ def test_an_answer_is_read_from_the_text_only_where_none_was_stored():
 
 
 def test_max_tokens_cuts_a_trace_off_and_its_answer_with_it():
-    outcome = replay([sample("1", 100)], "single", max_tokens=60)
+    outcome = replay([sample("1", 100)], "single", sampling={"max_tokens": 60})
     assert (outcome.result.answer, outcome.result.usage.generated_tokens) == (None, 60)
     assert outcome.traces[0].truncated
 
@@ -98,7 +98,7 @@ def test_max_tokens_cuts_a_trace_off_and_its_answer_with_it():
 @pytest.mark.parametrize(("stored", "scale"), [(None, 32_768), (256, 256)])
 def test_the_length_scale_is_that_of_the_recording(stored, scale):
     async def body(ctx):
-        assert (ctx.length_scale, ctx.features) == (scale, {"probes"})
+        assert (ctx.length_scale, ctx.features) == (scale, {"probes", "resumes"})
 
     succeeds(recorded([PROBED], length_scale=stored), body)
 

@@ -104,7 +104,7 @@ def test_a_broken_stream_goes_on_from_its_token_ids(tiny_model):
     arguments = {"tokenizer": tiny_model(weights=False)}
     with served(respond, arguments=arguments, answers_trials=False) as (server, solver):
         result = solver.solve(["Q"], "single", max_tokens=9)[0]
-        assert result.text == solver._model.engine.format.decode([1001, 1002, 1003])
+        assert result.text == solver._runner.model.engine.format.decode([1001, 1002, 1003])
     assert (result.usage.generated_tokens, server.requests[-1][2]["max_tokens"]) == (4, 7)
 
 

@@ -73,7 +73,7 @@ def test_ids_logprobs_and_scores_are_those_of_a_local_engine(solver, on_vllm):
 
 
 @pytest.mark.parametrize(
-    ("dialect", "offered"), [("text", {"forks", "probes"}), ("chat", {"logprobs"})]
+    ("dialect", "offered"), [("text", {"resumes", "forks", "probes"}), ("chat", {"logprobs"})]
 )
 def test_the_other_dialects_say_the_same(url, solver, dialect, offered):
     def said(each):
@@ -82,5 +82,5 @@ def test_the_other_dialects_say_the_same(url, solver, dialect, offered):
         return [(r.text, r.error, r.usage.generated_tokens) for r in results]
 
     with ptts.Solver(base_url=url, engine_args={"dialect": dialect}, instruction="") as other:
-        assert other._model.features == {"text", "prompts", *offered}
+        assert other._runner.model.features == {"text", "prompts", *offered}
         assert said(other) == said(solver)

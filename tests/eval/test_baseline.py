@@ -24,7 +24,9 @@ def replay():
 def test_the_curve_is_what_each_smaller_vote_gives(replay, samples, seed):
     [problem] = as_problems([{"problem": "Q", "answer": "1/2", "samples": samples}])
     baseline = Baseline(plain_vote(len(samples)).plan, {0: 0}, 1, len(samples))
-    [outcome] = replay._stream(baseline.plan, [Job(0, problem)], seed=seed, grade_traces=True)
+    [outcome] = replay._runner.stream(
+        baseline.plan, [Job(0, problem)], seed=seed, grade_traces=True
+    )
     baseline.add(baseline.entry(outcome, 0, drawn=False))
     for n in range(1, len(samples) + 1):
         [vote] = replay.solve([problem], "vote", n=n, seed=seed)

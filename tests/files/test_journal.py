@@ -8,7 +8,13 @@ import pytest
 from ptts.core.errors import PttsError, UsageError
 from ptts.files.journal import open_journal
 
-SETTINGS = {"input": "abc", "seed": 0, "strategy": {"name": "Vote", "n": 4}}
+SETTINGS = {
+    "input": "abc",
+    "seed": 0,
+    "top_p": None,
+    "strategy": {"name": "Vote", "n": 4},
+    "engine_args": {},
+}
 
 
 @pytest.fixture(params=["out.jsonl", "out.jsonl.gz"])
@@ -45,11 +51,17 @@ def test_a_file_cut_at_any_byte_keeps_its_whole_lines(path):
         assert on_disk(path) == [*whole, 9]
 
 
-def test_the_zeros_of_a_power_cut_are_dropped(path):
+@pytest.mark.parametrize("zeros", [300, 9000])
+def test_the_zeros_of_a_power_cut_are_dropped(path, zeros):
     add(path, 0)
-    path.write_bytes(path.read_bytes() + bytes(300))
+    path.write_bytes(path.read_bytes() + bytes(zeros))
     add(path, 1)
     assert on_disk(path) == [0, 1]
+
+
+def test_a_later_releases_flags_and_options_do_not_disown_a_run(path):
+    add(path, 0)
+    assert add(path, 1, new_flag=False, strategy={"name": "Vote", "n": 4, "new": 1.0}) == [0]
 
 
 @pytest.mark.parametrize(
@@ -60,6 +72,7 @@ def test_the_zeros_of_a_power_cut_are_dropped(path):
         ({"strategy": {"name": "Vote", "n": 8}}, r"strategy\.n was 4 and is now 8"),
         ({"strategy": {"name": "Race", "k": 1}}, r'strategy was "Vote" and is now "Race"\. '),
         ({"top_p": 0.9}, "top_p was not set and is now 0.9"),
+        ({"engine_args": {"dtype": "half"}}, "engine_args.dtype was not set"),
     ],
 )
 def test_other_settings_are_refused_by_name_unless_overwriting(path, changes, message):

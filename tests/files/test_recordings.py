@@ -90,7 +90,7 @@ def test_probes_need_their_spacing():
 
 def test_a_newer_format_is_refused():
     with pytest.raises(UsageError, match=r"has format 2.*Upgrade"):
-        recorded(format=2, traces=[])
+        recorded(format=2, samples=[{"unheard of": 1}])
 
 
 def test_scout_as_published(tmp_path):

@@ -32,7 +32,7 @@ def gaps(model, groups, temperature=1):
 
 
 def assert_close(solver, found):
-    if solver._model.name == "transformers":
+    if solver._runner.model.name == "transformers":
         assert max(found) < 0.001
     assert fmean(found) < 0.05
 

@@ -35,7 +35,7 @@ def test_rollouts_hold_exact_ids_and_sample_untruncated():
     engine.format.sampling = Sampling(temperature=0.6, top_k=20)
     graded, blind = rollouts(engine, [Q, "Q"], n=2, max_tokens=6)
     first, second = graded.rollouts
-    assert first.prompt_ids == engine.asks[0].request.prompt
+    assert first.prompt_ids == list(engine.asks[0].request.prompt)
     assert first.completion_ids == [*engine.format.encode(["lo", "op", " \\boxed{1}"]), END]
     assert (first.logprobs, first.mask, graded.logprobs_kind) == ([-1] * 4, [1] * 4, "raw")
     assert (first.ending, second.ending) == ("end", "length")

@@ -41,7 +41,7 @@ def serving(solver, api_key=None, max_queue=500):
         finally:
             running.should_exit = True
             thread.join()
-            solver._runtime.helpers.sealed = False
+            solver._runner.runtime.helpers.sealed = False
 
 
 @pytest.fixture(scope="module")
@@ -191,7 +191,7 @@ def test_live_vllm_holds_nothing_after_a_crowd(on_vllm):
         )
         eventually(lambda: health(url) == {"requests": 0, "traces": 0})
     assert ({reply.status_code for reply in replies}, abandoned) == ({200}, 67)
-    assert not on_vllm._model.engine.llm.llm_engine.has_unfinished_requests()
+    assert not on_vllm._runner.model.engine.llm.llm_engine.has_unfinished_requests()
 
 
 def test_the_command_serves_a_model_by_its_name_on_another_server():

@@ -12,7 +12,7 @@ from tests.scripted import ScriptedEngine, as_strategy, solve
 
 def decoded(solver, tokens):
     """Each step's logits when two thinkers are made to write these tokens, and their positions."""
-    network, logits, positions = solver._model.engine._network, [], []
+    network, logits, positions = solver._runner.model.engine._network, [], []
     requests = [
         Request(i, [*range(5, 105), *[200 + i] * 10], Sampling(), 50, 0, reply_from=100)
         for i in range(2)

@@ -43,7 +43,7 @@ def solver(folder):
 def run(solver, options, temperature=None, **choices):
     plan = make_plan("latent", n=3, options=options, **choices)
     jobs = [Job(0, next(as_problems(["Two and two make"])))]
-    [outcome] = solver._stream(plan, jobs, seed=0, temperature=temperature)
+    [outcome] = solver._runner.stream(plan, jobs, seed=0, sampling={"temperature": temperature})
     assert outcome.result.error is None
     return outcome
 

@@ -119,7 +119,7 @@ def test_live(live, strategy):
 
 
 def test_dpts_takes_the_whole_blocks_of_its_forks_from_vllms_cache(on_vllm, monkeypatch):
-    engine, lengths = on_vllm._model.engine, []
+    engine, lengths = on_vllm._runner.model.engine, []
     add = engine.add
     monkeypatch.setattr(engine, "add", lambda r: lengths.append(len(r.prompt)) or add(r))
     strategy = Dpts(4, 2, step=32, rounds=2)

@@ -30,7 +30,9 @@ class Dialect(ABC):
 
     name: ClassVar[str]
     path: ClassVar[str] = "completions"
-    features: ClassVar[frozenset[str]] = frozenset({"text", "prompts", "forks", "probes"})
+    features: ClassVar[frozenset[str]] = frozenset(
+        {"text", "prompts", "resumes", "forks", "probes"}
+    )
     optional: ClassVar[tuple[str, ...]] = ()
     """Features that only some servers have in this dialect."""
 
@@ -64,7 +66,7 @@ class Ids(Dialect):
     optional = ("logprobs", "scoring")
 
     def body(self, request: Request) -> Json:
-        body = super().body(request) | {"prompt": request.prompt, "return_token_ids": True}
+        body = super().body(request) | {"prompt": list(request.prompt), "return_token_ids": True}
         # All are spelled out, or the server would apply the model's own.
         body |= {key: getattr(request.sampling, key) for key in _EXTENSIONS}
         body["top_k"] = body["top_k"] or -1
@@ -98,7 +100,7 @@ class Text(Dialect):
 
     def body(self, request: Request) -> Json:
         tokenizer = self.format.tokenizer
-        added, prompt = tokenizer.encode(""), request.prompt
+        added, prompt = tokenizer.encode(""), list(request.prompt)
         if prompt[: len(added)] == added:  # the server adds these again
             prompt = prompt[len(added) :]
         text = tokenizer.decode(prompt, clean_up_tokenization_spaces=False)
@@ -163,11 +165,10 @@ class Chat(Dialect):
 
 
 def _statistics(logprobs: Sequence[float], tops: Sequence[dict[int, Any]], k: int) -> Statistics:
-    top_ids: list[int] = []
-    top_logprobs: list[float] = []
-    for top in tops:
+    statistics = Statistics()
+    for logprob, top in zip(logprobs, tops or [{}] * len(logprobs), strict=True):
         best = sorted(top.items(), key=lambda item: -item[1])[:k]
-        best += [best[-1]] * (k - len(best))  # tokens with the same text come as one
-        top_ids += [id_ for id_, _ in best]
-        top_logprobs += [float(logprob) for _, logprob in best]
-    return Statistics([float(logprob) for logprob in logprobs], top_ids, top_logprobs)
+        best += [best[-1] for _ in range(k - len(best))]  # tokens with the same text come as one
+        ids, values = [id_ for id_, _ in best], [float(value) for _, value in best]
+        statistics.join(Statistics.of(float(logprob), values, ids))
+    return statistics

@@ -49,7 +49,7 @@ class Stream:
             raise ModelError("the server's stream broke off, and a chat cannot be continued")
         request = replace(
             first,
-            prompt=first.prompt + self._tokens,
+            prompt=[*first.prompt, *self._tokens],
             max_tokens=first.max_tokens - done,
             seed=first.seed + done,
         )

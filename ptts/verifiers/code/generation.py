@@ -31,7 +31,7 @@ async def generate_tests(ctx: Context, task: CodeTask) -> list[CodeTest]:
         prompt=f"{ctx.question.text}\n\n{ask}",
         prefix=f"```python\nassert {name}" if name else "```text\n",
         think=False,
-        max_tokens=min(_TOKENS, ctx.max_tokens or _TOKENS),
+        max_tokens=min(_TOKENS, ctx.max_tokens),
         stop=("```",),
     )
     tests = []

@@ -1,14 +1,14 @@
 """What a pair judge is."""
 
-import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from ptts.core.context import Context
+from ptts.core.functions import call_all
 from ptts.core.options import Configurable
-from ptts.core.plugins import Needs
+from ptts.core.plugins import Needs, checked_scores
 from ptts.core.trace import Trace
 
 
@@ -39,10 +39,11 @@ def judged_text(trace: Trace) -> str:
 
 @dataclass(frozen=True)
 class FunctionJudge(Judge):
-    """A plain function of two texts. It may return a probability, where above 0.5 is "same"."""
+    """A plain or async function of two texts. A probability above 0.5 also means "same"."""
 
-    function: Callable[[str, str], bool | float]
+    function: Callable[[str, str], Any]
 
     async def compare(self, ctx: Context, trace: Trace, others: Sequence[Trace]) -> list[bool]:
-        text, texts = judged_text(trace), list(map(judged_text, others))
-        return await asyncio.to_thread(lambda: [self.function(text, t) > 0.5 for t in texts])
+        calls = [(judged_text(trace), judged_text(other)) for other in others]
+        said = await call_all(self.function, calls)
+        return [chance > 0.5 for chance in checked_scores(said, len(others), "the judge")]

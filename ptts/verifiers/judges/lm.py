@@ -14,7 +14,7 @@ from ptts.engines.chat import ChatFormat
 from ptts.engines.loading import ModelSpec, explained
 from ptts.verifiers.judges.base import Judge, judged_text
 from ptts.verifiers.judges.cross_encoder import CUT_NOTE
-from ptts.verifiers.prompting import check_template, fill, label_probability
+from ptts.verifiers.prompting import AS_JUDGE, check_template, fill, label_probability
 from ptts.verifiers.rewards.checkpoint import Checkpoint, Loaded, Opened
 from ptts.verifiers.rewards.reading import Reading, log_odds, shortened
 from ptts.verifiers.scores.steps import sigmoid
@@ -47,7 +47,7 @@ class LanguageModelJudge(Checkpoint, Judge):
 
     @property
     def needs(self) -> Needs:
-        return Needs(("text",), helpers=(self._helper,)) if self.model else Needs(("forks", "text"))
+        return Needs(("text",), helpers=(self._helper,)) if self.model else AS_JUDGE
 
     async def compare(self, ctx: Context, trace: Trace, others: Sequence[Trace]) -> list[bool]:
         asked = [(ctx.question.text, judged_text(trace), judged_text(other)) for other in others]

@@ -7,8 +7,8 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from ptts.core.errors import UsageError
 from ptts.core.options import Configurable, option
-from ptts.engines import _require, _vllm_obstacle
-from ptts.engines.loading import explained, read_config
+from ptts.engines import require_packages, vllm_obstacle
+from ptts.engines.loading import explained, hub_arguments, read_config
 from ptts.verifiers.rewards.reading import Head, Reader, Reading
 
 Item = TypeVar("Item")
@@ -49,17 +49,14 @@ class Checkpoint(Configurable):
 
     @property
     def hub_args(self) -> dict[str, Any]:
-        given = {
-            k: v for k, v in self.engine_args.items() if k in ("revision", "trust_remote_code")
-        }
-        return {"trust_remote_code": False, **given}
+        return {"trust_remote_code": False, **hub_arguments(self.engine_args)}
 
 
 class Opened:
     """A checkpoint's configuration and tokenizer. They are checked before any weight is loaded."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
-        _require("transformers")
+        require_packages("transformers")
         from transformers import AutoTokenizer
 
         self.checkpoint = checkpoint
@@ -98,7 +95,7 @@ class Opened:
         unserved = f"ptts has no other way to run a {self.architecture}"
         if head == "skywork":
             return unserved
-        if obstacle := _vllm_obstacle():
+        if obstacle := vllm_obstacle():
             return obstacle
         from vllm import ModelRegistry
 

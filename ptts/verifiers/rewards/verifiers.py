@@ -1,6 +1,5 @@
 """The verifiers `orm` and `prm`."""
 
-import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,12 +9,11 @@ from ptts.core.context import Context
 from ptts.core.errors import UsageError
 from ptts.core.options import option
 from ptts.core.plugins import Needs, Verifier
+from ptts.core.thinking import without_tags
 from ptts.core.trace import Trace
 from ptts.verifiers.rewards.checkpoint import Checkpoint
 from ptts.verifiers.rewards.model import Attempt, RewardModel
 from ptts.verifiers.scores.steps import Reduction, reduce_steps, sigmoid
-
-_THINKING_TAG = re.compile(r"</?think>")
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,7 @@ class _Reward(Checkpoint, Verifier):
         """Never with the tags of the thinking: a chat template may drop all that they enclose."""
         if not self.thinking and (reply := trace.reply):
             return reply
-        return _THINKING_TAG.sub("\n", trace.text).strip()
+        return without_tags(trace.text)
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,10 @@
-import asyncio
-import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ptts.core.context import Context
 from ptts.core.errors import PttsError, UsageError, describe
+from ptts.core.functions import call_all
 from ptts.core.options import option
 from ptts.core.plugins import Verifier
 from ptts.core.trace import Trace
@@ -14,27 +13,20 @@ from ptts.verifiers.scores.steps import Reduction, reduce_steps
 
 @dataclass(frozen=True)
 class FunctionVerifier(Verifier):
-    """A plain or async function of the problem's text and a response."""
+    """A plain or async function of the problem's text and a response, thinking included."""
 
     function: Callable[[str, str], Any]
     reduce: Reduction | None = option(None, "set this if it gives a score for each step")
 
     async def score(self, ctx: Context, traces: Sequence[Trace]) -> list[Any]:
-        problem, responses = ctx.question.text, [trace.text for trace in traces]
+        calls = [(ctx.question.text, trace.text) for trace in traces]
         try:
-            if inspect.iscoroutinefunction(self.function):
-                values = await asyncio.gather(*(self.function(problem, r) for r in responses))
-            else:
-                values = await asyncio.to_thread(
-                    list, (self.function(problem, r) for r in responses)
-                )
+            values = await call_all(self.function, calls)
         except Exception as error:
             raise PttsError(f"the verifier raised {describe(error)}") from error
         return [self._one_number(value) for value in values]
 
     def _one_number(self, value: Any) -> Any:
-        if hasattr(value, "tolist"):  # NumPy's and torch's scalars and vectors
-            value = value.tolist()
         if not isinstance(value, list | tuple) or not value:
             return value
         if self.reduce is None:

@@ -5,7 +5,7 @@ from ptts.core.context import Context
 from ptts.core.options import option
 from ptts.core.plugins import Needs, Verifier
 from ptts.core.trace import Trace
-from ptts.verifiers.prompting import check_template, fill, label_probability
+from ptts.verifiers.prompting import AS_JUDGE, check_template, fill, label_probability
 
 _TEMPLATE = (
     "Problem:\n{problem}\n\nAn attempt at it, which may be unfinished:\n{response}\n\n"
@@ -26,7 +26,7 @@ class SelfJudge(Verifier):
 
     @property
     def needs(self) -> Needs:
-        return Needs(features=("forks", "text"))
+        return AS_JUDGE
 
     async def score(self, ctx: Context, traces: Sequence[Trace]) -> list[float]:
         problem = ctx.question.text

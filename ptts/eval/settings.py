@@ -18,6 +18,8 @@ _CAPACITY = frozenset(
         *("api_key_env", "backoff", "concurrency", "retries", "timeout"),
     }
 )
+# The model reads all of these, so nothing is left out of them.
+_PROMPTS = ("system_prompt", "instruction", "template_args")
 _PLUGINS = ("strategy", "aggregator", "verifier")
 _SECRET = re.compile(r"(^|[_-])(key|token|secret|password|authorization|headers)$", re.IGNORECASE)
 _URL = re.compile(r"(https?://)(?:[^/\s]*@)?([^?\s]*)\S*")
@@ -51,7 +53,7 @@ def _described(value: Any) -> Any:
         # A model that has a name is the same at any address.
         ignored = _CAPACITY | ({"base_url"} if value.get("model") else set())
         kept = [key for key in value if key not in ignored and not _SECRET.search(str(key))]
-        return {str(key): _described(value[key]) for key in kept}
+        return {str(k): value[k] if k in _PROMPTS else _described(value[k]) for k in kept}
     if isinstance(value, list | tuple):
         return list(map(_described, value))
     name = getattr(value, "__qualname__", type(value).__qualname__)
