@@ -13,6 +13,8 @@ from ptts.strategies.adaptive_consistency import lead_confidence
 
 # Fitted on recordings: an answer is right more often than its share of the votes suggests.
 _SHARPNESS = 1.8
+# With no two alike, fewer answers than this do not yet show that the model is lost.
+_SCATTERED = 4
 
 
 @dataclass(frozen=True)
@@ -29,9 +31,9 @@ class Race(Strategy):
 
     starters_squared: ClassVar[float] = 4
     """For each of the n traces allowed: 8 start at n = 16, and 16 at n = 64."""
-    widening: ClassVar[float] = 0.2
+    widening: ClassVar[float] = 0.15
     """What each dissent adds to the field, as a share of the starters."""
-    price: ClassVar[float] = 0.5
+    price: ClassVar[float] = 0.6
     """The stake that is worth waiting one `length_scale` for, at n = 16. A larger n, being a
     call for more accuracy, buys a little more patience."""
 
@@ -50,7 +52,7 @@ class Race(Strategy):
             await tally.add(trace)
             if tally.lead - tally.runner_up > self.n - len(finished):
                 break  # nobody can catch up
-            if tally.lead >= 2:
+            if tally.lead >= 2 or len(tally.groups) >= _SCATTERED:
                 within = began + ceil(_stake(tally) * patience) - ctx.now
                 if within <= 0:
                     break
@@ -72,7 +74,7 @@ def _stake(tally: Tally) -> float:
     """What more votes could gain: the chance that the runner-up is really the likelier answer,
     marked down where answers scatter, as a model that is lost is seldom right with any."""
     doubt = 1 - lead_confidence(int(tally.lead), int(tally.runner_up))
-    return doubt * sqrt(tally.lead / sum(group.votes for group in tally.groups))
+    return doubt * float((tally.lead / sum(group.votes for group in tally.groups)) ** 0.25)
 
 
 def _confidence(votes: float, finished: int) -> float:

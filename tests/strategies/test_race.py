@@ -36,18 +36,18 @@ def test_two_that_agree_late_are_enough():
 
 
 def test_two_that_agree_early_can_be_overturned():
-    assert race((1, 5), (1, 6), *[(2, 60)] * 5).answer == "2"
+    assert race((1, 5), (1, 6), *[(2, 50)] * 5).answer == "2"
 
 
 @pytest.mark.parametrize(
-    ("scale", "care", "deadline"), [(256, 1, 64), (512, 1, 128), (256, 2, 128)]
+    ("scale", "care", "deadline"), [(240, 1, 50), (480, 1, 100), (240, 2, 100)]
 )
 def test_stragglers_are_cut_at_a_deadline_that_follows_scale_and_care(scale, care, deadline):
     assert race((1, 5), (1, 6), scale=scale, care=care).usage.sequential_tokens == deadline
 
 
 def test_a_larger_n_waits_a_little_longer():
-    assert race((1, 5), (1, 6), n=256).usage.sequential_tokens == 128
+    assert race((1, 5), (1, 6), n=256, scale=240).usage.sequential_tokens == 100
 
 
 def test_a_tie_goes_to_the_first_to_finish():
@@ -60,14 +60,20 @@ def test_one_answer_alone_never_ends_the_race():
 
 @pytest.mark.parametrize("dissent", [2, None])
 def test_a_dissent_widens_the_field(dissent):
-    assert race((1, 5), (dissent, 6), *[(1, 20)] * 5).usage.traces_started == 10
+    assert race((1, 5), (dissent, 6), *[(1, 20)] * 5).usage.traces_started == 9
 
 
 def test_scattered_answers_are_given_up_sooner_than_two_rivals():
-    scattered = race(*[(answer, 250) for answer in (3, 4, 5, 1, 2, 1, 2)], scale=640)
-    rivals = race(*[(answer, 250) for answer in (1, 2, 1, 2, 1, 2, 1)], scale=640)
-    assert scattered.usage.sequential_tokens == 250 < rivals.usage.sequential_tokens
+    scattered = race(*[(answer, 5) for answer in (3, 4, 5, 1, 2, 1, 2)])
+    rivals = race(*[(answer, 5) for answer in (1, 2, 1, 2)])
+    assert scattered.usage.sequential_tokens < rivals.usage.sequential_tokens
     assert rivals.stop_reason == "gave-up"
+
+
+def test_four_answers_with_no_two_alike_set_a_deadline_and_three_do_not():
+    four, three = (race(*[(answer, 200) for answer in range(count)]) for count in (4, 3))
+    assert (four.stop_reason, four.usage.sequential_tokens) == ("gave-up", 200)
+    assert three.usage.sequential_tokens == STRAGGLER[1]
 
 
 def test_it_stops_when_nobody_can_catch_up_however_careful():
