@@ -12,7 +12,8 @@ from statistics import fmean, quantiles
 from tempfile import TemporaryDirectory
 
 from ptts.eval.judge_pairs import Pair, auroc, labelled_pairs, split_by_problem, subsample
-from ptts.eval.judge_training import Training, fit, trained_scores
+from ptts.eval.judge_settings import Training
+from ptts.eval.judge_training import fit, trained_scores
 from ptts.files.problems import read_problems
 from ptts.verifiers.embeddings import Embedder
 

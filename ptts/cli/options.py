@@ -1,7 +1,8 @@
 """Flags that several commands share."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from dataclasses import fields
+from typing import Any, TypeVar, get_args
 
 import click
 
@@ -44,6 +45,22 @@ def _stack(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     return apply
 
 
+def options_from(settings: Any) -> Callable[[F], F]:
+    """A flag for each field of a `Configurable`."""
+    return _stack(
+        *(
+            click.option(
+                f"--{spec.name.replace('_', '-')}",
+                type=(get_args(spec.type) or [spec.type])[0],
+                default=spec.default,
+                show_default=True,
+                help=spec.metadata["help"].capitalize() + ".",
+            )
+            for spec in fields(settings)
+        )
+    )
+
+
 def _key_values(flag: str, name: str, callback: Any, help: str) -> Callable[[Any], Any]:
     return click.option(
         flag, name, multiple=True, metavar="KEY=VALUE", callback=callback, help=help
@@ -54,9 +71,9 @@ def _field(flag: str, role: str, **details: Any) -> Callable[[Any], Any]:
     """All of these reach the command as one mapping, `fields`."""
 
     def collect(ctx: click.Context, _: click.Parameter, value: str | None) -> None:
-        fields = ctx.params.setdefault("fields", {})
+        named = ctx.params.setdefault("fields", {})
         if value is not None:
-            fields[role] = value
+            named[role] = value
 
     return click.option(flag, callback=collect, expose_value=False, **details)
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from ptts.cli.options import verbose_option
+from ptts.cli.options import options_from, verbose_option
+from ptts.eval.judge_settings import Training
 
 
 @click.command("train-judge")
@@ -19,19 +20,7 @@ from ptts.cli.options import verbose_option
     help="Where the judge is saved.",
 )
 @click.option("--overwrite", is_flag=True, help="Replace a judge that the folder holds.")
-@click.option("--base", metavar="ID_OR_FOLDER", help="The encoder to start from.")
-@click.option("--depth", type=int, help="Prefix length, at a length scale of 32,768.")
-@click.option("--max-length", type=int, help="The most tokens read of a pair.")
-@click.option("--held-out", type=float, help="The share of problems kept for testing.")
-@click.option("--max-pairs", type=int, help="The most pairs to train on, and to test on.")
-@click.option("--oversample", type=int, help="How often each differing pair is shown.")
-@click.option("--alpha", type=float, help="The focal loss's weight on agreeing pairs.")
-@click.option("--gamma", type=float, help="The focal loss's exponent.")
-@click.option("--epochs", type=int, help="Passes over the pairs.")
-@click.option("--batch-size", type=int, help="Pairs in a step.")
-@click.option("--learning-rate", type=float, help="At its peak.")
-@click.option("--device", help="By default the best there is.")
-@click.option("--seed", type=int, help="For the split, the order and the new weights.")
+@options_from(Training)
 @verbose_option
 def train_judge(
     recordings: tuple[Path, ...], output: Path, overwrite: bool, verbose: bool, **settings: Any
@@ -44,7 +33,7 @@ def train_judge(
     from ptts.files.problems import read_problems
 
     set_up_logging(verbose)
-    training = judge_training.Training(**{k: v for k, v in settings.items() if v is not None})
+    training = Training(**settings)
     judge_training.check_folder(output, overwrite=overwrite)
     with reserved_stdout() as stdout:
         problems = chain.from_iterable(map(read_problems, recordings))

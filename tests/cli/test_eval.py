@@ -23,6 +23,11 @@ class TwoRounds(ptts.Strategy):
         return await ctx.choose(ctx.start(self.n))
 
 
+class Broken(ptts.Strategy):
+    async def solve(self, ctx):
+        raise RuntimeError("a bug")
+
+
 class ForkAndRace(ptts.Strategy):
     async def solve(self, ctx):
         [root] = await ctx.wait(ctx.start(limit=2))
@@ -217,6 +222,24 @@ class TestNothingLost:
         assert "--overwrite" in refused.stderr
         assert cli(*self.COMMAND, *change, "--overwrite").exit_code == 0
         assert contents()["summary.json"] != before["summary.json"]
+
+    def test_an_overwrite_that_is_stopped_leaves_no_old_report(self, cli, monkeypatch):
+        cli(*self.COMMAND)
+        monkeypatch.setattr("ptts.eval.folder.save", lambda *_: None)
+        cli(*self.COMMAND, "--seed", 1, "--overwrite")
+        assert contents().keys() == {"attempts.jsonl", "attempts.jsonl.run.json"}
+
+    def test_a_foreign_line_in_the_journal_is_named(self, cli):
+        cli(*self.COMMAND)
+        with Path("out/attempts.jsonl").open("a") as journal:
+            journal.write('{"mine": 1}\n')
+        ended = cli(*self.COMMAND)
+        assert (ended.exit_code, "did not write" in ended.stderr) == (2, True)
+
+    def test_a_row_that_always_fails_is_reported_beside_the_rest(self, cli):
+        both = ("--strategy", "vote", "--strategy", f"{HERE}:Broken")
+        ended = cli("eval", "p.jsonl", *both, "-n", 2, "-o", "out")
+        assert (ended.exit_code, [row["failed"] for row in summary()["rows"]]) == (1, [0, 2])
 
     def test_a_report_of_someone_else_is_left_alone(self, cli):
         Path("out").mkdir()

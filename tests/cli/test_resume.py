@@ -67,6 +67,7 @@ def test_a_problem_that_failed_is_tried_again(cli, monkeypatch):
         (["--seed", 1], "seed was 0 and is now 1"),
         (["--model", "other"], 'model was not set and is now "other"'),
         (["--engine-arg", "dtype=float16"], "engine_args.dtype"),
+        (["--template-arg", "eos_token=x"], "template_args.eos_token"),
         (["--limit", 2], "the input has changed"),
         (["--open-ended"], "the input has changed"),
     ],
@@ -160,3 +161,10 @@ def test_a_run_that_fills_the_disk_goes_on_once_there_is_room(cli, uninterrupted
     assert 0 < len(results()) < PROBLEMS
     assert cli(*REPLAY, "-o", "out.jsonl").exit_code == 0
     assert results() == uninterrupted
+
+
+def test_a_dash_never_names_a_file(cli):
+    Path("r.jsonl").write_text('{"problem": "Q", "answer": 1, "response": "1", "format": 3}\n')
+    assert json.loads(cli("grade", "r.jsonl", "-o", "-").stdout)["correct"] is True
+    assert cli("record", "p.jsonl", "-n", 1, "-o", "-").exit_code == 2
+    assert not Path("-").exists()

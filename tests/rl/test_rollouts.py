@@ -7,7 +7,6 @@ import torch
 
 import ptts
 from ptts import rl
-from ptts.core.errors import ModelError
 from ptts.core.sampling import Sampling
 from tests.scripted import END, ScriptedEngine, says
 
@@ -143,7 +142,7 @@ def test_nothing_runs_asleep_or_on_weights_that_are_gone(monkeypatch):
             solver.solve(["Q"], "single")
 
     def torn(weights):
-        raise ModelError("out of memory")
+        raise RuntimeError("out of memory")
 
     engine = ScriptedEngine([says(1)])
     with ptts.Solver(engine=engine) as solver:
@@ -154,7 +153,7 @@ def test_nothing_runs_asleep_or_on_weights_that_are_gone(monkeypatch):
         solver.sleep(discard_weights=True)
         solver.wake()
         refused("discarded")
-        with monkeypatch.context() as patch, pytest.raises(ptts.PttsError):  # noqa: PT012
+        with monkeypatch.context() as patch, pytest.raises(RuntimeError):  # noqa: PT012
             patch.setattr(engine, "load_weights", torn)
             solver.update_weights({})
         refused("part-way")
