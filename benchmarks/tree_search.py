@@ -6,7 +6,7 @@ from solving import job_of, solver_of
 SEARCHES = ("dpts", "beam-search")
 
 if __name__ == "__main__":
-    args = arguments(problems=6, n=8, max_tokens=96, scalable=False)
+    args = arguments(problems=8, n=8, max_tokens=96, scalable=False)
     with solver_of(args) as solver:
         jobs = {}
         for name in SEARCHES:

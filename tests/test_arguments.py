@@ -59,7 +59,7 @@ def test_a_separator_can_be_typed_in_a_shell_and_cannot_be_empty():
     ],
 )
 def test_a_server_that_cannot_serve_a_method_is_refused_before_any_work(plan, lacking):
-    features = frozenset({"text", "prompts", "resumes", "logprobs"} - {lacking})
+    features = frozenset({"text", "forks", "resumes", "logprobs"} - {lacking})
     with pytest.raises(UsageError, match=f"needs {lacking}, which"):
         check_features("server", features, plan.needs, plan.name)
 

@@ -1,8 +1,9 @@
 """A live engine as a source of traces."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from ptts.core.account import Account
 from ptts.core.engine import Engine, Trainable
@@ -96,10 +97,7 @@ class LiveSource:
         prompt = Prompt(*self.format.prompt(question, think=opening.think))
         # Where the template has opened the thinking, a prefix from another trace repeats that.
         given = [opening.prefix.removeprefix(prompt.opened), opening.scored]
-        sampling, needs = self._sampling.updated(**opening.sampling), self.account.run.needs
-        # A strategy's stop strings add to the run's, without which a base model would not end.
-        stops = dict.fromkeys([*self._sampling.stop, *sampling.stop])
-        sampling = replace(sampling, stop=tuple(stops))
+        sampling, needs = self.changed(self._sampling, opening.sampling), self.account.run.needs
         tokens = Tokens(self.format.decode, needs.logprobs, needs.alternatives)
         needed = 1 + sum(len(self.encode(text)) for text in given if text)
         if opening.verdict:
@@ -113,6 +111,13 @@ class LiveSource:
             tape.is_verdict, tape.decoding = opening.verdict, opening.decoding
             tape.scored = len(self.encode(opening.scored)) if opening.scored else 0
         return tapes
+
+    def changed(self, sampling: Sampling, values: Mapping[str, Any]) -> Sampling:
+        """By a strategy. A base model keeps its own stop strings, or it would never end."""
+        sampling = sampling.updated(**values)
+        if values.get("stop") is None:
+            return sampling
+        return replace(sampling, stop=(*sampling.stop, *self.model.sampling.stop))
 
     async def close(self) -> None:
         try:

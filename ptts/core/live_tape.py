@@ -106,7 +106,7 @@ class LiveTape:
     ) -> "LiveTape":
         length = _without_end(self, length)
         tokens = self.tokens.head(length)
-        values = self._sampling.updated(**sampling)
+        values = self._source.changed(self._sampling, sampling)
         child = LiveTape(self._source, place, self._prompt, values, tokens, parent=self)
         child.inserted = _shifted(self.inserted, 0, length, 0)
         for piece in suffix:

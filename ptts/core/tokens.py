@@ -178,7 +178,7 @@ class Token:
 
     @property
     def top_ids(self) -> Sequence[int]:
-        """The likeliest tokens here, best first. None for tokens inherited or given."""
+        """The likeliest tokens here, best first. Empty for tokens inherited or given."""
         return self._tokens.require(alternatives=True).top_ids[self._tokens.top_row(self._at)]
 
     @property

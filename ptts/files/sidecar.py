@@ -59,7 +59,7 @@ class Sidecar:
 
 def _differences(old: Mapping[str, Any], new: Mapping[str, Any], path: str = "") -> Iterator[str]:
     # A later release may have more flags and options than the one that began the run.
-    is_ours = not path or "name" in old
+    is_ours = not path or ("name" in old and not path.endswith("_args."))
     for key in old if is_ours else {**old, **new}:
         was, now = old.get(key), new.get(key)
         if was == now:

@@ -7,8 +7,8 @@ from math import exp
 from ptts.core.errors import UsageError
 from ptts.core.plugins import Needs
 
-AS_JUDGE = Needs(("text", "prompts", "logprobs"))
-"""What it takes to ask the generator itself."""
+AS_JUDGE = Needs(("text", "forks", "logprobs"))
+"""What it takes to ask the generator itself. Without prefixes, its thinking cannot be skipped."""
 
 
 def check_template(template: str, slots: Sequence[str], labels: Sequence[str]) -> None:

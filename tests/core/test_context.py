@@ -302,9 +302,12 @@ def test_views_on_roles_draw_from_one_generator():
     run(ScriptedEngine([]), body, ptts.Needs(roles="aide"))
 
 
-def test_a_strategys_stop_strings_add_to_the_runs():
+def test_a_strategys_stop_strings_leave_the_models_own_in_force():
     async def body(ctx):
         traces = await ctx.wait(ctx.start(2, stop=" mine"))
-        assert [trace.text for trace in traces] == ["a", "b"]
+        traces += await ctx.wait(ctx.fork(traces[1], at=1, stop=" mine"))
+        assert [trace.text for trace in traces] == ["a", "b", "b"]
 
-    run(ScriptedEngine(["a mine c", "b theirs c"]), body, stop=" theirs")
+    engine = ScriptedEngine(["a mine c", "b Question: c"])
+    engine.format.sampling = engine.format.sampling.updated(stop=" Question:")
+    run(engine, body)
