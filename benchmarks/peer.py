@@ -27,7 +27,7 @@ def its_hub_on_a_server(args: Namespace) -> dict[str, Job]:
     import its_hub
 
     atexit.register((stack := ExitStack()).close)
-    address = stack.enter_context(vllm_server(args.model, generation_config="vllm"))
+    address = stack.enter_context(vllm_server(args.model, generation_config="vllm", seed=args.seed))
     extract = partial(AllGraders()(Question("")).extract, truncated=False)
 
     async def solve(name: str, questions: list[str], n: int, max_tokens: int) -> None:

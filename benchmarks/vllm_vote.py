@@ -26,7 +26,8 @@ def bare_generate(args: Namespace) -> dict[str, Job]:
         prompts = llm.get_tokenizer().apply_chat_template(
             chats, add_generation_prompt=True, tokenize=False
         )
-        # With no seed of their own, as ptts's have, requests take vLLM's fastest sampler.
+        # Unseeded, requests take vLLM's fastest sampler. And with a seed, sample i gets seed + i,
+        # so the rounds would repeat each other's samples.
         params = SamplingParams(n=n, max_tokens=max_tokens, temperature=TEMPERATURE)
         outputs = llm.generate(prompts, params, use_tqdm=False)
         if args.scratch:
