@@ -66,7 +66,7 @@ def held_out(repeats: int = 20) -> None:
     """Race with its constants chosen without the file that it is then judged on."""
     paths, grid = (
         recordings(*REASONING),
-        list(product((3, 4, 5), (0.1, 0.15, 0.2), (0.5, 0.6, 0.7))),
+        list(product((3, 4, 5), (0.1, 0.15, 0.2), (0.6, 0.7, 0.8))),
     )
     constants = ("starters_squared", "widening", "price")
     variants = [type("Race", (Race,), dict(zip(constants, row, strict=True))) for row in grid]

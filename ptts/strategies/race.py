@@ -1,13 +1,13 @@
-"""Our own method: a vote that goes on only while what is at stake is worth the wait."""
+"""Our own method: a vote that goes on only while its doubt is worth the wait."""
 
 from dataclasses import dataclass, replace
 from math import ceil, sqrt
+from statistics import fmean
 from typing import ClassVar
 
 from ptts.core.context import Context
 from ptts.core.options import option
 from ptts.core.plugins import Choice, Strategy
-from ptts.core.tally import Tally
 from ptts.core.trace import Trace
 from ptts.strategies.adaptive_consistency import lead_confidence
 
@@ -33,8 +33,8 @@ class Race(Strategy):
     """For each of the n traces allowed: 8 start at n = 16, and 16 at n = 64."""
     widening: ClassVar[float] = 0.15
     """What each dissent adds to the field, as a share of the starters."""
-    price: ClassVar[float] = 0.6
-    """The stake that is worth waiting one `length_scale` for, at n = 16. A larger n, being a
+    price: ClassVar[float] = 0.7
+    """The doubt that is worth waiting one `length_scale` for, at n = 16. A larger n, being a
     call for more accuracy, buys a little more patience."""
 
     async def solve(self, ctx: Context) -> Choice:
@@ -53,9 +53,12 @@ class Race(Strategy):
             if tally.lead - tally.runner_up > self.n - len(finished):
                 break  # nobody can catch up
             if tally.lead >= 2 or len(tally.groups) >= _SCATTERED:
-                within = began + ceil(_stake(tally) * patience) - ctx.now
+                doubt = 1 - lead_confidence(int(tally.lead), int(tally.runner_up))
+                within = began + ceil(doubt * patience) - ctx.now
                 if within <= 0:
                     break
+                if within <= fmean(each.length for each in finished):
+                    continue  # a new trace would hardly finish in time
             dissents = len(finished) - tally.lead
             field = min(round(starters * (1 + self.widening * dissents)), self.n)
             running += ctx.start(field - len(running) - len(finished))
@@ -68,13 +71,6 @@ class Race(Strategy):
             group.votes for group in tally.groups if await ctx.same(group.answer, choice.answer)
         ]
         return replace(choice, confidence=_confidence(sum(votes), len(finished)))
-
-
-def _stake(tally: Tally) -> float:
-    """What more votes could gain: the chance that the runner-up is really the likelier answer,
-    marked down where answers scatter, as a model that is lost is seldom right with any."""
-    doubt = 1 - lead_confidence(int(tally.lead), int(tally.runner_up))
-    return doubt * float((tally.lead / sum(group.votes for group in tally.groups)) ** 0.25)
 
 
 def _confidence(votes: float, finished: int) -> float:

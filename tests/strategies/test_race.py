@@ -36,18 +36,16 @@ def test_two_that_agree_late_are_enough():
 
 
 def test_two_that_agree_early_can_be_overturned():
-    assert race((1, 5), (1, 6), *[(2, 50)] * 5).answer == "2"
+    assert race((1, 5), (1, 6), *[(2, 40)] * 5).answer == "2"
 
 
-@pytest.mark.parametrize(
-    ("scale", "care", "deadline"), [(240, 1, 50), (480, 1, 100), (240, 2, 100)]
-)
+@pytest.mark.parametrize(("scale", "care", "deadline"), [(250, 1, 45), (500, 1, 90), (250, 2, 90)])
 def test_stragglers_are_cut_at_a_deadline_that_follows_scale_and_care(scale, care, deadline):
     assert race((1, 5), (1, 6), scale=scale, care=care).usage.sequential_tokens == deadline
 
 
 def test_a_larger_n_waits_a_little_longer():
-    assert race((1, 5), (1, 6), n=256, scale=240).usage.sequential_tokens == 100
+    assert race((1, 5), (1, 6), n=256, scale=250).usage.sequential_tokens == 90
 
 
 def test_a_tie_goes_to_the_first_to_finish():
@@ -63,11 +61,9 @@ def test_a_dissent_widens_the_field(dissent):
     assert race((1, 5), (dissent, 6), *[(1, 20)] * 5).usage.traces_started == 9
 
 
-def test_scattered_answers_are_given_up_sooner_than_two_rivals():
-    scattered = race(*[(answer, 5) for answer in (3, 4, 5, 1, 2, 1, 2)])
-    rivals = race(*[(answer, 5) for answer in (1, 2, 1, 2)])
-    assert scattered.usage.sequential_tokens < rivals.usage.sequential_tokens
-    assert rivals.stop_reason == "gave-up"
+def test_no_trace_starts_that_would_hardly_finish_before_the_deadline():
+    early, late = (race((1, at), (1, at), (2, at + 1), scale=700) for at in (10, 200))
+    assert (early.usage.traces_started, late.usage.traces_started) == (9, 8)
 
 
 def test_four_answers_with_no_two_alike_set_a_deadline_and_three_do_not():
