@@ -27,7 +27,7 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session")
 def on_vllm():
     """One solver for the whole run, as vLLM is slow to start."""
-    arguments = {"max_model_len": 2048, "kv_cache_memory_bytes": 2**30}
+    arguments = {"dtype": "float32", "max_model_len": 2048, "kv_cache_memory_bytes": 2**30}
     with ptts.Solver(DEMO_MODEL, engine="vllm", engine_args=arguments) as solver:
         yield solver
 

@@ -18,7 +18,9 @@ STORY = "Tell a very long story about a lighthouse keeper."
 
 @pytest.fixture(scope="module")
 def url():
-    with vllm_server(DEMO_MODEL, max_model_len=2048, kv_cache_memory_bytes=2**29) as address:
+    # In bfloat16 a near tie falls either way with the batch, and these tests compare greedy texts.
+    arguments = {"dtype": "float32", "max_model_len": 2048, "kv_cache_memory_bytes": 2**29}
+    with vllm_server(DEMO_MODEL, **arguments) as address:
         yield address
 
 
