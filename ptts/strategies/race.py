@@ -43,14 +43,14 @@ class Race(Strategy):
         starters = min(max(round(sqrt(self.starters_squared * self.n * self.care)), 2), self.n)
         began, running = ctx.now, ctx.start(starters)
         finished: list[Trace] = []
-        tally, within = ctx.tally(), None
+        tally, within, decided = ctx.tally(), None, False
         patience = ctx.length_scale * self.care * (self.n / 16) ** 0.25 / self.price
 
         while trace := await ctx.first(running, within=within):
             running.remove(trace)
             finished.append(trace)
             await tally.add(trace)
-            if tally.lead - tally.runner_up > self.n - len(finished):
+            if decided := tally.lead - tally.runner_up > self.n - len(finished):
                 break  # nobody can catch up
             if tally.lead >= 2 or len(tally.groups) >= _SCATTERED:
                 doubt = 1 - lead_confidence(int(tally.lead), int(tally.runner_up))
@@ -60,11 +60,13 @@ class Race(Strategy):
                 if within <= fmean(each.length for each in finished):
                     continue  # a new trace would hardly finish in time
             dissents = len(finished) - tally.lead
-            field = min(round(starters * (1 + self.widening * dissents)), self.n)
-            running += ctx.start(field - len(running) - len(finished))
+            field = round(starters * (1 + self.widening * dissents))
+            if within is None:  # a narrow field must not die out before there is a deadline
+                field = max(field, len(finished) + 1)
+            running += ctx.start(min(field, self.n) - len(running) - len(finished))
 
-        clear = tally.lead >= max(2 * tally.runner_up, 2)
-        reason = "consensus" if clear else "gave-up" if running else "finished"
+        agreed = tally.lead >= 2 and 2 * tally.lead > len(finished)
+        reason = "consensus" if agreed else "gave-up" if running and not decided else "finished"
         ctx.cancel(running)
         choice = await ctx.pick(finished, reason)  # a tie goes to the first to finish
         votes = [

@@ -61,6 +61,10 @@ def test_a_dissent_widens_the_field(dissent):
     assert race((1, 5), (dissent, 6), *[(1, 20)] * 5).usage.traces_started == 9
 
 
+def test_a_narrow_field_goes_on_until_it_has_an_answer():
+    assert race(*[(None, 5)] * 10, (1, 5), (1, 5), care=0.01).answer == "1"
+
+
 def test_no_trace_starts_that_would_hardly_finish_before_the_deadline():
     early, late = (race((1, at), (1, at), (2, at + 1), scale=700) for at in (10, 200))
     assert (early.usage.traces_started, late.usage.traces_started) == (9, 8)
@@ -74,6 +78,20 @@ def test_four_answers_with_no_two_alike_set_a_deadline_and_three_do_not():
 
 def test_it_stops_when_nobody_can_catch_up_however_careful():
     assert race(*[(1, 5)] * 3, n=5, care=100).usage.sequential_tokens == 5
+
+
+@pytest.mark.parametrize(
+    ("answers", "n", "reason"),
+    [
+        ([1, 2, 1, 2, 1, 2, 1, 1], 9, "consensus"),
+        ([1, 2, 3, 4, 5, 1], 16, "gave-up"),
+        ([None, None, None, 1, 1], 16, "gave-up"),
+        ([1, 2, 3, 4, 1, 1], 7, "finished"),
+        ([1, 2, 3], 3, "finished"),
+    ],
+)
+def test_consensus_takes_a_majority_and_a_decided_vote_is_not_given_up(answers, n, reason):
+    assert race(*[(answer, 5) for answer in answers], n=n).stop_reason == reason
 
 
 def test_confidence_grows_with_agreement_and_is_zero_without_an_answer():
@@ -100,9 +118,11 @@ def test_essays_all_finish():
 @given(
     st.lists(st.tuples(st.none() | st.integers(0, 3), st.integers(2, 30)), min_size=1, max_size=12),
     st.integers(0, 99),
+    st.sampled_from([0.01, 0.25, 1, 4]),
 )
-def test_no_delay_changes_a_race_and_it_keeps_within_n(runners, jitter):
-    steady, delayed = (race(*runners, n=len(runners), scale=64, jitter=j) for j in (None, jitter))
+def test_no_delay_changes_a_race_and_it_keeps_within_n(runners, jitter, care):
+    settings = {"n": len(runners), "scale": 64, "care": care}
+    steady, delayed = (race(*runners, jitter=each, **settings) for each in (None, jitter))
     assert replace(steady, usage=None) == replace(delayed, usage=None)
     assert steady.usage.sequential_tokens == delayed.usage.sequential_tokens
     assert steady.usage.traces_started == delayed.usage.traces_started <= len(runners)
