@@ -38,6 +38,7 @@ REFERENCE = {
 }
 # The `max_tokens` that suits each model.
 SHORT = {"llama3.1-8b-math100": 2048, "llama3.2-3b-math100": 2048, "r1-distill-*": 16_384}
+TOO_LOOSE = ("llama3.1-8b-math100", 8192)
 
 
 def published(repeats: int = 100) -> None:
@@ -91,13 +92,13 @@ def held_out(repeats: int = 20) -> None:
 
 def short(repeats: int = 50) -> None:
     """Race against a vote of 16 on MATH-500, where traces are shorter."""
-    for pattern, scale in SHORT.items():
+    for pattern, scale in [*SHORT.items(), TOO_LOOSE]:
         [path] = recordings(f"text/{pattern}")
         vote, ours = (
             replayed(make_plan(name, n=16), path, repeats, length_scale=scale)
             for name in ("vote", "race")
         )
-        print(f"{name_of(path):36} {ours}   {ours.against(vote)}")
+        print(f"{f'{name_of(path)} at {scale}':36} {ours}   {ours.against(vote)}")
 
 
 def calibration(repeats: int = 20) -> None:
