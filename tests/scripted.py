@@ -25,6 +25,7 @@ class Words:
     """A format whose tokens are words with the space before them, and line breaks."""
 
     sampling = Sampling(max_tokens=1000)
+    length_scale = 1000
 
     def __init__(self):
         self._pieces = ["", ""]

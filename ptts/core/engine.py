@@ -34,6 +34,8 @@ class Request:
     decoding: Decoding | None = None
     reply_from: int = 0
     """Where in `prompt` the reply begins."""
+    asked: frozenset[str] = frozenset()
+    """The sampling values that the user or the strategy set. The rest are the model's defaults."""
 
 
 @dataclass(slots=True)
@@ -86,7 +88,9 @@ class Format(Protocol):
     """How one model is spoken to."""
 
     sampling: Sampling
-    """What its makers recommend."""
+    """What its makers recommend, with a limit that no ordinary reply reaches."""
+    length_scale: int
+    """About twice the length of a usual trace."""
 
     def instruction(self, grader: Grader) -> str:
         """What is added to a question so that the answer can be found."""

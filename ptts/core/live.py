@@ -8,7 +8,8 @@ from typing import Any
 from ptts.core.account import Account
 from ptts.core.engine import Engine, Trainable
 from ptts.core.errors import PromptTooLongError, UsageError
-from ptts.core.live_tape import LiveTape, Prompt
+from ptts.core.live_tape import GREEDY, LiveTape, Prompt, named
+from ptts.core.problem import Question
 from ptts.core.recording import Recording
 from ptts.core.sampling import Sampling
 from ptts.core.scheduler import Scheduler, Tenant
@@ -32,6 +33,8 @@ class LiveModel:
         recommended = self.engine.format.sampling
         roomy = int(self.engine.capacity.context_length * _REPLY_SHARE)
         self.sampling = replace(recommended, max_tokens=min(recommended.max_tokens, roomy))
+        scale = getattr(self.engine.format, "length_scale", recommended.max_tokens)
+        self.length_scale: int = min(scale, self.engine.capacity.context_length)
         self._mean_length: float | None = None
 
     @property
@@ -58,7 +61,7 @@ class LiveModel:
 
     def typical_length(self, max_tokens: int) -> float:
         """How long traces have been of late, and so how much cache to keep for the next."""
-        return self._mean_length or max_tokens / 2
+        return self._mean_length or min(self.length_scale, max_tokens) / 2
 
     def observe(self, length: int, max_tokens: int) -> None:
         """The first to end are the shortest, so even they move the estimate only a little."""
@@ -80,21 +83,19 @@ class LiveSource:
         self.features = model.features
         self.format = model.engine.format
         self.encode = self.format.encode
-        self._sampling = model.sampling.updated(**account.run.sampling)
+        self._sampling = self.changed(model.sampling, account.run.sampling)
         self.max_tokens = self._sampling.max_tokens
         self._capacity = model.engine.capacity
-        self.length_scale = min(self.max_tokens, self._capacity.context_length)
+        self.length_scale = min(self.max_tokens, model.length_scale)
         self.instruction = self.format.instruction(account.grader)
         self._in_flight: set[LiveTape] = set()
         self._idle = asyncio.Event()
 
+    def room(self, question: Question | None = None, *, think: bool = True) -> int:
+        return self._capacity.context_length - len(self._prompt(question, think).ids)
+
     def open(self, places: Sequence[Place], opening: Opening) -> Sequence[Tape]:
-        question = opening.question
-        if question is None:
-            question = self.account.question
-            if self.instruction and not question.verbatim:
-                question = replace(question, text=f"{question.text}\n\n{self.instruction}")
-        prompt = Prompt(*self.format.prompt(question, think=opening.think))
+        prompt = self._prompt(opening.question, opening.think)
         # Where the template has opened the thinking, a prefix from another trace repeats that.
         given = [opening.prefix.removeprefix(prompt.opened), opening.scored]
         sampling, needs = self.changed(self._sampling, opening.sampling), self.account.run.needs
@@ -106,6 +107,9 @@ class LiveSource:
             tokens = Tokens(self.format.decode, k, alternatives=True)
         sampling = self._fit(prompt, needed, sampling)
         root = LiveTape(self, (), prompt, sampling, tokens, parent=prompt)
+        root.asked = named(self.account.run.sampling) | named(opening.sampling)
+        if opening.verdict:
+            root.asked = GREEDY
         tapes = [root.fork(place, 0, given, {}) for place in places]
         for tape in tapes:
             tape.is_verdict, tape.decoding = opening.verdict, opening.decoding
@@ -113,7 +117,7 @@ class LiveSource:
         return tapes
 
     def changed(self, sampling: Sampling, values: Mapping[str, Any]) -> Sampling:
-        """By a strategy. A base model keeps its own stop strings, or it would never end."""
+        """A base model keeps its own stop strings, or it would never end."""
         sampling = sampling.updated(**values)
         if values.get("stop") is None:
             return sampling
@@ -143,6 +147,13 @@ class LiveSource:
         self._in_flight.remove(tape)
         if not self._in_flight:
             self._idle.set()
+
+    def _prompt(self, question: Question | None, think: bool) -> Prompt:
+        if question is None:
+            question = self.account.question
+            if self.instruction and not question.verbatim:
+                question = replace(question, text=f"{question.text}\n\n{self.instruction}")
+        return Prompt(*self.format.prompt(question, think=think))
 
     def _fit(self, prompt: Prompt, needed: int, sampling: Sampling) -> Sampling:
         context = self._capacity.context_length

@@ -21,6 +21,13 @@ if TYPE_CHECKING:
 # A trace that has outgrown the typical length is expected to grow by this factor.
 _HEADROOM = 1.25
 
+GREEDY = frozenset({"temperature", "max_tokens"})
+"""What a probe or a verdict sets."""
+
+
+def named(values: Mapping[str, Any]) -> frozenset[str]:
+    return frozenset(name for name, value in values.items() if value is not None)
+
 
 @dataclass(frozen=True, eq=False)
 class Prompt:
@@ -55,6 +62,7 @@ class LiveTape:
         self.reward: float | None = None
         self.is_verdict = False
         self.scored = 0
+        self.asked: frozenset[str] = frozenset()
         self.decoding: Decoding | None = None
         self._source = source
         self._usage = source.account.usage
@@ -108,6 +116,7 @@ class LiveTape:
         tokens = self.tokens.head(length)
         values = self._source.changed(self._sampling, sampling)
         child = LiveTape(self._source, place, self._prompt, values, tokens, parent=self)
+        child.asked = self.asked | named(sampling)
         child.inserted = _shifted(self.inserted, 0, length, 0)
         for piece in suffix:
             at = len(tokens.ids)
@@ -131,7 +140,7 @@ class LiveTape:
         room = self._source.model.engine.capacity.context_length - len(self.prompt_ids)
         greedy = Sampling(temperature=0, max_tokens=min(len(tokens.ids) + cue.max_tokens, room))
         probe = LiveTape(self._source, place, self._prompt, greedy, tokens, parent=self)
-        probe._cue = cue
+        probe._cue, probe.asked = cue, GREEDY
         return probe
 
     def text(self, length: int) -> str:
@@ -181,6 +190,7 @@ class LiveTape:
             scored=self.scored,
             decoding=self.decoding,
             reply_from=len(self.prompt_ids),
+            asked=self.asked,
         )
         self.decoding = None
         if not self._watches:

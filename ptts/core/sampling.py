@@ -15,6 +15,9 @@ class Sampling(Configurable):
     top_k: int = option(0, "candidates kept; 0 or -1 keeps all", at_least=-1)
     min_p: float = option(0.0, "least probability, as a share of the best", at_least=0, at_most=1)
     repetition_penalty: float = option(1.0, "1 is none", above=0)
+    presence_penalty: float = option(
+        0.0, "taken from the logit of each token that the reply has used", at_least=-2, at_most=2
+    )
     stop: tuple[str, ...] = option((), "strings that end a trace and are left out of its text")
 
     def updated(self, **values: Any) -> "Sampling":
@@ -27,7 +30,7 @@ class Sampling(Configurable):
 
 NEUTRAL: dict[str, Any] = {
     name: getattr(Sampling, name)
-    for name in ("temperature", "top_p", "top_k", "min_p", "repetition_penalty")
+    for name in ("temperature", "top_p", "top_k", "min_p", "repetition_penalty", "presence_penalty")
 }
 """All that reshapes a model's distribution, at the values that leave it as it is."""
 

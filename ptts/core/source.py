@@ -99,6 +99,9 @@ class Source(Protocol):
 
     def encode(self, text: str) -> list[int]: ...
 
+    def room(self, question: Question | None = None, *, think: bool = True) -> int:
+        """The tokens of the context that are left after a prompt, or after the problem itself."""
+
     def open(self, places: Sequence[Place], opening: Opening) -> Sequence[Tape]: ...
 
     async def close(self) -> None:

@@ -18,6 +18,7 @@ from ptts.core.context import PAPER_SCALE
 from ptts.core.errors import UsageError
 from ptts.core.options import Configurable, option, parse_options
 from ptts.core.plugins import n_of
+from ptts.core.problem import Question
 from ptts.core.recording import Recording, Sample
 from ptts.core.sampling import Sampling, derive_seed
 from ptts.core.source import Opening, Piece, Place, Tape
@@ -109,6 +110,9 @@ class _Source:
 
     def encode(self, text: str) -> list[int]:
         _refuse("token ids")
+
+    def room(self, question: Question | None = None, *, think: bool = True) -> int:
+        return _UNLIMITED.max_tokens
 
     def open(self, places: Sequence[Place], opening: Opening) -> Sequence[Tape]:
         if opening != _PLAIN:
