@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
 
@@ -13,6 +13,7 @@ from ptts.core.tokens import Token
 from ptts.core.trace import Trace
 from ptts.verifiers.judges import JUDGES
 from ptts.verifiers.judges.base import Judge
+from ptts.verifiers.judges.probe import ProbeJudge
 
 _MARKERS = ("wait", "thus", "since", "so", "but", "therefore", "because", "alternatively", "hence")
 
@@ -31,7 +32,7 @@ class DeepPrune(Strategy):
     representatives: int | None = option(
         None, "members a prefix is compared with; 10n/512, at least 3", at_least=1
     )
-    finish: int | None = option(None, "the most traces finished; 20n/512, at least 5", at_least=1)
+    finish: int | None = option(None, "members to finish; 20n/512, at least 5", at_least=1)
     fallback: int | None = option(
         None, "traces finished if no two prefixes agree; n/8, at least 8", at_least=1
     )
@@ -41,23 +42,40 @@ class DeepPrune(Strategy):
         return Needs(("forks", "text") if self.words else ("resumes",)) | needs_of(self._judge)
 
     async def solve(self, ctx: Context) -> Choice:
+        if isinstance(self._judge, ProbeJudge) and (ctx.question.code or ctx.question.open_ended):
+            ctx.note(
+                "a program or an essay cannot be probed, so all traces were finished: "
+                "to prune, set a judge that reads text, such as lm"
+            )
+            return await ctx.choose(ctx.start(self.n))
         if self.words:
             traces = ctx.start(self.n, limit=self.depth, halt=_NthWord(self.words, self.markers))
         else:
             traces = ctx.start(self.n, limit=self.depth or ctx.scaled(self._judge.depth))
-        await ctx.wait(traces)
-        await self._judge.prepare(ctx, traces)
+        ended = [trace for trace in await ctx.wait(traces) if trace.finished]
+        if len(ended) == self.n:
+            ctx.note(
+                "no trace reached the depth, so none was pruned: lower "
+                + ("words" if self.words else "depth, or length_scale to twice a usual trace")
+            )
+            return await ctx.choose(traces)
 
-        largest = max(await self._cluster(ctx, traces), key=len, default=[])
+        await self._judge.prepare(ctx, traces)
+        largest, *rivals = sorted(await self._cluster(ctx, traces), key=len, reverse=True) or [[]]
         if len(largest) > 1:
-            # Members that ended before the prefix did cost nothing more, so they go first.
-            largest.sort(key=lambda trace: not trace.finished)
-            kept, reason = largest[: self.finish or self._count(20, floor=5)], "largest-cluster"
+            # Those that ended early all vote, and must not outvote a larger cluster by that alone.
+            rival = max((sum(trace.finished for trace in each) for each in rivals), default=0)
+            size = self.finish or max(self._count(20, floor=5), rival + 1)
+            # Members that have ended cost nothing more, so they go first.
+            kept = sorted(largest, key=lambda trace: not trace.finished)[:size]
+            spoken_for, reason = len({*largest, *ended}), "largest-cluster"
         else:
             size = min(self.fallback or self._count(64, floor=8), self.n)
-            kept, reason = ctx.random.sample(traces, size), "fallback"
+            kept, spoken_for, reason = ctx.random.sample(traces, size), self.n, "fallback"
         ctx.cancel(trace for trace in traces if trace not in kept)
-        return await ctx.choose(ctx.resume(kept), reason)
+        choice = await ctx.choose({*ctx.resume(kept), *ended}, reason)
+        # The other clusters were heading elsewhere, which counts against the answer.
+        return replace(choice, confidence=round(choice.confidence * spoken_for / self.n, 6))
 
     async def _cluster(self, ctx: Context, traces: Sequence[Trace]) -> list[list[Trace]]:
         clusters: list[list[Trace]] = []
@@ -72,6 +90,10 @@ class DeepPrune(Strategy):
             if (best := max(similarities, default=0)) > self.threshold:
                 clusters[similarities.index(best)].append(trace)
             elif len(clusters) < (self.clusters or self._count(32, floor=8)):
+                clusters.append([trace])
+            elif len(loner := min(clusters, key=len)) == 1:
+                # Or stray prefixes that came first would shut out the commonest answer.
+                clusters.remove(loner)
                 clusters.append([trace])
         return clusters
 

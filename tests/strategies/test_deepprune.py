@@ -65,9 +65,10 @@ def test_when_no_two_agree_some_are_finished_at_random():
     assert (len(resumed), result.stop_reason, result.answer) == (4, "fallback", str(resumed[0]))
 
 
-def test_at_the_cap_no_cluster_is_founded_but_the_old_ones_still_grow():
-    cluster = [0, 1, 2, 2, 2, 1]
-    assert finished_by(6, Table(lambda a, b: cluster[a] == cluster[b]), clusters=2)[0] == [1, 5]
+def test_at_the_cap_only_a_lone_prefix_gives_way_and_the_old_clusters_still_grow():
+    cluster = [0, 1, 1, 2, 2, 3, 3, 3, 3, 2]
+    resumed, _ = finished_by(10, Table(lambda a, b: cluster[a] == cluster[b]), clusters=2)
+    assert resumed == [3, 4, 9]
 
 
 def test_the_judge_reads_running_text_up_to_the_kth_reasoning_word():
@@ -116,3 +117,57 @@ def test_live(live, judge):
 def test_prefixes_without_an_answer_do_not_use_up_the_clusters():
     engine = ScriptedEngine([says(9, 40)] * 16, probe=lambda ask: 7 if ask.index >= 8 else None)
     assert solve(engine, DeepPrune(depth=DEPTH)).stop_reason == "largest-cluster"
+
+
+def heading_for(answers, lengths):
+    """Each trace's probe gives the answer that it ends in."""
+    script = [says(*pair) for pair in zip(answers, lengths, strict=True)]
+    return ScriptedEngine(script, probe=lambda ask: answers[ask.index])
+
+
+@pytest.mark.parametrize("length", [5, 60])
+def test_the_commonest_answer_wins_whether_or_not_the_traces_reach_the_depth(length):
+    engine = heading_for([1, 1, 2, 3, 4, 5, 6, 7, 8, *[9] * 7], [length] * 16)
+    result = solve(engine, "deepprune", length_scale=100)
+    assert (result.answer, result.confidence) == ("9", 7 / 16)
+    assert any("lower depth, or length_scale" in note for note in result.notes) == (length == 5)
+
+
+def test_traces_that_ended_early_vote_though_their_cluster_is_not_the_largest():
+    script = [says(7, 5)] * 3 + [says(answer, 60) for answer in range(1, 5)]
+    result = solve(ScriptedEngine(script, probe=lambda ask: 0), DeepPrune(7), length_scale=100)
+    assert (result.answer, result.confidence) == ("7", pytest.approx(3 / 7))
+
+
+def test_traces_that_ended_early_do_not_outvote_a_larger_cluster():
+    engine = heading_for([1] * 6 + [9] * 10, [5] * 6 + [60] * 10)
+    result = solve(engine, "deepprune", length_scale=100)
+    assert (result.answer, result.usage.traces_cancelled) == ("9", 3)
+
+
+def test_the_fallback_keeps_what_has_ended():
+    engine = heading_for([4, *[None] * 7], [5, *[60] * 7])
+    for seed in range(4):
+        assert solve(engine, DeepPrune(8, depth=20, fallback=1), seed=seed).answer == "4"
+
+
+@pytest.mark.parametrize("kind", [{"open_ended": True}, {"entry_point": "f", "test": "assert f"}])
+def test_what_cannot_be_probed_is_put_to_a_vote(kind):
+    programs = [f"```python\ndef f():\n    return {value}\n```" for value in (1, *[2] * 15)]
+    engine = ScriptedEngine(lambda ask: "" if ask.so_far else programs[ask.index], probe=str)
+    result = solve(engine, "deepprune", {"problem": "Q", **kind}, length_scale=10)
+    assert not any(ask.is_probe for ask in engine.asks)
+    assert ("return 2" in result.answer, result.usage.traces_cancelled) == (True, 0)
+
+
+def test_at_its_defaults_clustering_finds_the_votes_answer_for_half_of_the_tokens():
+    def outcome(strategy, seed=0):
+        engine = heading_for([*range(1, 13), *[20] * 4], [100] * 16)
+        return solve(engine, strategy, length_scale=100, seed=seed)
+
+    pruned, vote = outcome("deepprune"), outcome("vote")
+    assert pruned.answer == vote.answer == "20"
+    assert pruned.usage.generated_tokens < vote.usage.generated_tokens / 2
+    # As many traces, finished without a look at the clusters, mostly miss it.
+    blind = DeepPrune(judge=lambda first, second: False, depth=20, fallback=4)
+    assert sum(outcome(blind, seed).answer == "20" for seed in range(10)) <= 5
