@@ -22,6 +22,8 @@ MEMORY_ADVICE = (
     "Choose a smaller model, or set the engine argument max_model_len, gpu_memory_utilization, "
     "kv_cache_memory_bytes or tensor_parallel_size."
 )
+# Otherwise vLLM refuses a cache that is smaller than the model's whole context.
+_AUTO_FIT = -1
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 _CPU_CACHE_BYTES = 4 * 2**30
 _DRAFTING = {
@@ -97,6 +99,7 @@ def start(spec: ModelSpec) -> VllmEngine:
     chat = ChatFormat(spec.model, spec, given.get("tokenizer"), **hub_arguments(given))
     # Statistics are how vLLM reports preemptions.
     arguments: dict[str, Any] = {"enable_prefix_caching": True, "disable_log_stats": False}
+    arguments["max_model_len"] = _AUTO_FIT
     arguments["use_tqdm_on_load"] = sys.stderr.isatty()
     adapter = None
     if spec.lora:

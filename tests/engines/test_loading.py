@@ -62,7 +62,17 @@ def test_a_gpu_keeps_vllms_own_defaults(monkeypatch):
 @pytest.mark.model
 def test_too_little_memory_gets_one_line(tiny_model):
     with pytest.raises(ptts.PttsError, match=r"^[^\n]*too little memory[^\n]*max_model_len[^\n]*$"):
-        ptts.Solver(tiny_model(), engine="vllm", engine_args={"kv_cache_memory_bytes": 2**16})
+        ptts.Solver(tiny_model(), engine="vllm", engine_args={"kv_cache_memory_bytes": 2**12})
+
+
+@pytest.mark.model
+def test_the_context_is_fitted_to_a_small_cache(tiny_model):
+    folder = tiny_model(max_position_embeddings=65_536)
+    arguments = {"dtype": "float32", "kv_cache_memory_bytes": 2**17}  # 512 bytes a token
+    with ptts.Solver(folder, engine="vllm", engine_args=arguments) as solver:
+        [result] = solver.solve(["Q"], "single")
+    assert result.error is None
+    assert 100 < result.usage.generated_tokens < 256
 
 
 @pytest.mark.model
