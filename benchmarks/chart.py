@@ -7,8 +7,9 @@ from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
 
-from ptts.eval.charts import Point, Series, accuracy_against_cost, series_of
+from ptts.eval.charts import Series, accuracy_against_cost, series_of
 from ptts.eval.evaluation import evaluate
+from ptts.eval.findings import Point
 from ptts.eval.folder import open_folder
 from ptts.eval.sweep import Sweep, plan_cells
 from ptts.files.problems import open_problems

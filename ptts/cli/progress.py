@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from time import perf_counter
+from datetime import timedelta
+from threading import Event, Thread
 
 from rich.console import Console
 from rich.progress import (
@@ -40,24 +41,29 @@ class _Pace(ProgressColumn):
 def progress(
     label: str, total: int, summary: Summary, tokens: Callable[[], int]
 ) -> Iterator[Callable[[], None]]:
-    """Gives a function to call after each problem. Into a log it writes a line now and then."""
+    """Gives a function to call after each problem. A log gets a line at intervals instead of a bar,
+    whether or not a problem has ended: one can take an hour."""
     console, pace = errors_console(), _Pace(summary, tokens)
     columns = (BarColumn(), MofNCompleteColumn(), pace, TimeElapsedColumn())
-    hidden = not console.is_terminal
+    hidden = not console.is_interactive
     bar = Progress(*columns, console=console, transient=True, refresh_per_second=2, disable=hidden)
     task = bar.add_task(label, total=total)
-    logged = perf_counter()
+    [state], ended = bar.tasks, Event()
 
-    def advance() -> None:
-        nonlocal logged
-        bar.advance(task)
-        if hidden and perf_counter() - logged > _LOG_EVERY_SECONDS:
-            logged = perf_counter()
-            state = bar.tasks[0]
-            console.print(f"{plain(label)}: {state.completed}/{total}, {pace.render(state)}")
+    def log() -> None:
+        while hidden and not ended.wait(_LOG_EVERY_SECONDS):
+            elapsed = timedelta(seconds=round(state.elapsed or 0))
+            so_far = f"{state.completed}/{total} after {elapsed}, {tokens():,} tokens"
+            console.print(f"{plain(label)}: {so_far}, {pace.render(state)}")
 
+    heartbeat = Thread(target=log, name="ptts-progress", daemon=True)
     with bar:
-        yield advance
+        heartbeat.start()
+        try:
+            yield lambda: bar.advance(task)
+        finally:
+            ended.set()
+            heartbeat.join()
 
 
 def print_summary(
@@ -78,15 +84,18 @@ def print_summary(
     if summary.accuracy is not None:
         low, high = wilson_interval(summary.right, summary.graded)
         share = f"{summary.accuracy:.1%} ({summary.right:,} of {summary.graded:,})"
+        share += " without those that failed" if summary.failed else ""
         rows.append(("Accuracy", f"{share}, 95% interval {low:.1%} to {high:.1%}"))
     else:
-        rows.append(("Accuracy", "not measured, as no problem has a reference"))
+        cause = "with a reference was completed" if summary.failed else "has a reference"
+        rows.append(("Accuracy", f"not measured, as no problem {cause}"))
     tokens = f"{usage.generated_tokens:,} generated, {usage.prefill_tokens:,} prefilled"
     if usage.verifier_tokens:
         tokens += f", {usage.verifier_tokens:,} read by verifiers"
+    depth = summary.depth / max(problems - summary.failed, 1)
     rows += [
         ("Tokens", tokens),
-        ("Depth", f"{usage.sequential_tokens / problems:,.0f} sequential tokens a problem"),
+        ("Depth", f"{depth:,.0f} sequential tokens a problem"),
         ("Traces", f"{usage.traces_started:,} started, {usage.traces_cancelled:,} cancelled"),
     ]
     if seconds:

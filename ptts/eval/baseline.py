@@ -3,20 +3,20 @@
 A trace's seed follows from its place, so the first k traces of a vote are those of a vote of k.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import TypedDict
 from weakref import WeakKeyDictionary, WeakSet
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ptts.aggregators.majority import Majority
 from ptts.core.context import Context
 from ptts.core.plugins import Choice
 from ptts.core.runtime import Outcome
 from ptts.core.trace import Trace
-from ptts.eval.metrics import Scores, pass_at_k
+from ptts.eval.metrics import Attempts, Scores, by_problem, pass_at_k
 
 
 class Ballots(TypedDict):
@@ -66,46 +66,41 @@ class RunningMajority:
 
 
 class VoteCurve:
-    """The accuracy and the cost of a vote of any size up to `width`."""
+    """The accuracy and the cost of a vote of any size up to `width`, among any of its attempts."""
 
     def __init__(self, width: int, problems: int, repeats: int) -> None:
         self.width = width
-        self.votes = 0
-        self._repeats = repeats
-        self._attempts = problems * repeats
-        """Means are over these, the failed ones included, as those of a row are."""
-        self._right = np.zeros((problems, width), np.min_scalar_type(repeats))
-        self._generated, self._sequential = np.zeros(width), np.zeros(width)
-        self._right_traces: Counter[int] = Counter()
+        self.completed: Attempts = np.zeros((problems, repeats), bool)
+        self._running = {
+            name: np.zeros((problems, repeats, width), bool if name == "right" else np.uint32)
+            for name in ("right", "generated_tokens", "sequential_tokens")
+        }
+        self._right_traces = np.zeros((problems, repeats), np.uint32)
 
-    def add(self, problem: int, ballots: Ballots) -> None:
-        self.votes += 1
-        self._right[problem] += np.array(ballots["right"], self._right.dtype)
-        self._generated += ballots["generated_tokens"]
-        self._sequential += ballots["sequential_tokens"]
-        self._right_traces[ballots["right_traces"]] += 1
+    def add(self, problem: int, repeat: int, ballots: Ballots) -> None:
+        self.completed[problem, repeat] = True
+        self._right_traces[problem, repeat] = ballots["right_traces"]
+        for name, values in self._running.items():
+            values[problem, repeat] = dict(ballots)[name]
 
-    def scores(self, n: float) -> Scores:
-        """A size of 6.25 is a vote of 7 for a quarter of the time, and otherwise one of 6."""
-        whole, part = int(n), n % 1
-        smaller, larger = self._right[:, whole - 1], self._right[:, min(whole, self.width - 1)]
-        return np.asarray((smaller * (1.0 - part) + larger * float(part)) / self._repeats)
+    def scores(self, n: float, among: Attempts) -> Scores:
+        return self._at(n, "right", among)
 
-    def generated_tokens(self, n: float) -> float:
-        return float(np.interp(n, self._sizes, self._generated)) / self._attempts
+    def mean(self, n: float, cost: str, among: Attempts) -> float:
+        return float(self._at(n, cost, among).mean())
 
-    def sequential_tokens(self, n: float) -> float:
-        return float(np.interp(n, self._sizes, self._sequential)) / self._attempts
-
-    def size_costing(self, generated_tokens: float) -> float:
+    def size_costing(self, generated_tokens: float, among: Attempts) -> float:
         """The size of the vote that generates as many tokens, or the nearest that there is."""
-        return float(np.interp(generated_tokens * self._attempts, self._generated, self._sizes))
+        sizes = range(1, self.width + 1)
+        costs = [self.mean(n, "generated_tokens", among) for n in sizes]
+        return float(np.interp(generated_tokens, costs, sizes))
 
     def pass_at(self, k: int) -> float:
-        counts = self._right_traces.items()
-        passed = sum(pass_at_k(self.width, right, k) * times for right, times in counts)
-        return passed / self._attempts
+        chances = np.array([pass_at_k(self.width, right, k) for right in range(self.width + 1)])
+        return float(by_problem(chances[self._right_traces], self.completed).mean())
 
-    @property
-    def _sizes(self) -> range:
-        return range(1, self.width + 1)
+    def _at(self, n: float, name: str, among: Attempts) -> NDArray[np.float64]:
+        """A size of 6.25 is a vote of 7 for a quarter of the time, and otherwise one of 6."""
+        whole, part, values = int(n), float(n % 1), self._running[name]
+        smaller, larger = values[..., whole - 1], values[..., min(whole, self.width - 1)]
+        return by_problem(smaller * (1 - part) + larger * part, among)

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
-from ptts.eval.findings import Findings
+from ptts.eval.findings import Findings, Point
 from ptts.eval.metrics import frontier
 
 _COSTS = {
@@ -41,13 +41,6 @@ _STYLE: dict[Any, Any] = {
 
 
 @dataclass(frozen=True)
-class Point:
-    n: int
-    accuracy: float
-    costs: Mapping[str, float]
-
-
-@dataclass(frozen=True)
 class Series:
     name: str
     points: Sequence[Point]
@@ -57,14 +50,11 @@ class Series:
 def series_of(findings: Findings) -> list[Series]:
     """Plain vote is drawn at a few sizes only: the best of all of them would be mostly luck."""
     sizes = {*findings.pass_at_k, *(row.n for row in findings.rows)}
-    votes = {
-        n: Point(n, vote.accuracy.mean, _costs(vars(vote)))
-        for n, vote in enumerate(findings.votes, 1)
-        if n in sizes
-    }
+    votes = {vote.n: vote for vote in findings.common_votes if vote.n in sizes}
     others: dict[str, list[Point]] = {}
     for row in sorted(findings.rows, key=lambda row: row.n):
-        point = Point(row.n, row.accuracy.mean, _costs(row.to_dict()))
+        if (point := row.common) is None:
+            continue
         if row.is_plain_vote:
             votes[row.n] = point
         elif all(point.costs != other.costs for other in others.setdefault(row.strategy, [])):
@@ -76,7 +66,7 @@ def series_of(findings: Findings) -> list[Series]:
 def accuracy_against_cost(series: Sequence[Series], note: str) -> str:
     """A panel for each cost that the points have. `note` says where the figures came from."""
     points = [point for one in series for point in one.points]
-    costs = [cost for cost in _COSTS if any(cost in point.costs for point in points)]
+    costs = [cost for cost in _COSTS if any(point.costs.get(cost) for point in points)]
     styles = _styles(series)
     with matplotlib.style.context(["default", _STYLE]):
         figure = Figure(figsize=(11, 4.9), layout="constrained")
@@ -100,11 +90,6 @@ def accuracy_against_cost(series: Sequence[Series], note: str) -> str:
     return "<svg" + svg.getvalue().partition("<svg")[2]
 
 
-def _costs(values: Mapping[str, Any]) -> dict[str, float]:
-    """A cost of 0 has no place on a logarithmic axis."""
-    return {cost: values[cost] for cost in _COSTS if values.get(cost)}
-
-
 def _styles(series: Sequence[Series]) -> list[dict[str, Any]]:
     looks = zip(cycle(_COLOURS), cycle(_MARKERS))
     chosen = [(_INK, "o") if one.baseline else next(looks) for one in series]
@@ -120,7 +105,8 @@ def _draw(
 ) -> None:
     everywhere = []
     for one, style in zip(series, styles, strict=True):
-        points = [point for point in one.points if cost in point.costs]
+        # A cost of 0 has no place on a logarithmic axis.
+        points = [point for point in one.points if point.costs.get(cost)]
         places = [(point.costs[cost], 100 * point.accuracy) for point in points]
         panel.plot(*zip(*places, strict=True), **style)
         for point, place in zip(points, places, strict=True):

@@ -11,6 +11,7 @@ from typing import Any
 
 from ptts.core.errors import UsageError
 from ptts.core.runtime import Job
+from ptts.eval.baseline import VoteCurve
 from ptts.eval.findings import COST_TOLERANCE, Findings, Setting, gather
 from ptts.eval.hardware import describe_source
 from ptts.eval.summary import Summary
@@ -69,13 +70,11 @@ class _Evaluation:
         for cell in cells:
             self._trials[cell.trial] = Trial(cell.plan, self._graded, self._sweep.repeats)
         curve = self._finish_with_baseline(min(max(cell.n for cell in cells), most)).curve
-        if curve.votes:
-            # A strategy that works in rounds can cost more than a vote of its n.
-            dearest = max(trial.mean("generated_tokens") for trial in self._trials.values())
-            excess = dearest / max(curve.generated_tokens(curve.width), 1)
-            if excess > 1 + COST_TOLERANCE and curve.width < most:
-                width = self._begun_near(int(min(ceil(curve.width * excess), most)))
-                curve = self._finish_with_baseline(width).curve
+        # A strategy that works in rounds can cost more than a vote of its n.
+        excess = max(_cost_ratio(trial, curve) for trial in self._trials.values())
+        if excess > 1 + COST_TOLERANCE and curve.width < most:
+            width = self._begun_near(int(min(ceil(curve.width * excess), most)))
+            curve = self._finish_with_baseline(width).curve
         return gather(self._sweep, self._trials, curve, self._setting())
 
     @cached_property
@@ -195,6 +194,14 @@ class _Evaluation:
             problems=len(self._graded),
             notes=notes,
         )
+
+
+def _cost_ratio(trial: Trial, curve: VoteCurve) -> float:
+    """To the widest vote, on the attempts that both completed."""
+    if not (both := trial.completed & curve.completed).any():
+        return 0
+    cost = "generated_tokens"
+    return trial.mean(cost, both) / max(curve.mean(curve.width, cost, both), 1)
 
 
 def _samples(job: Job | None) -> float:

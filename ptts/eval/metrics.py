@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from math import comb, inf, sqrt
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,8 @@ from ptts.eval.summary import Z_95, wilson_interval
 
 Scores = NDArray[np.float64]
 """For each problem, the share of its repeats that were right."""
+Attempts = NDArray[np.bool_]
+"""Which attempts count, by problem and repeat."""
 
 
 @dataclass(frozen=True)
@@ -26,17 +29,23 @@ class Estimate:
         return {name: self.mean, f"{name}_low": self.low, f"{name}_high": self.high}
 
 
+def by_problem(values: NDArray[Any], among: Attempts) -> NDArray[np.float64]:
+    """Each problem's mean over its attempts that count. A problem with none is left out."""
+    problems = among.any(axis=1)
+    return np.asarray(values[problems].mean(axis=1, where=among[problems]))
+
+
 def accuracy(scores: Scores) -> Estimate:
     mean = float(scores.mean())
     low, high = wilson_interval(float(scores.sum()), len(scores))
     return Estimate(mean, min(low, mean), max(high, mean))
 
 
-def paired_difference(scores: Scores, baseline: Scores, repeats: int) -> Estimate:
-    """The interval counts one more attempt won and one more lost, so that a few problems on which
-    two methods happen to agree do not pass for proof that they are equal."""
+def paired_difference(scores: Scores, baseline: Scores) -> Estimate:
+    """The interval counts one more problem won and one more lost. Methods mostly differ on a few
+    problems, and by much: a sample can miss them all, however often it is repeated."""
     differences = scores - baseline
-    padded = np.append(differences, [1 / repeats, -1 / repeats])
+    padded = np.append(differences, [1, -1])
     mean, centre = float(differences.mean()), float(padded.mean())
     margin = Z_95 * float(padded.std()) / sqrt(len(padded))
     return Estimate(mean, max(min(centre - margin, mean), -1), min(max(centre + margin, mean), 1))

@@ -39,11 +39,13 @@ def render_report(findings: Findings, settings: Mapping[str, Any]) -> str:
     )
     environment.filters["commas"] = "{:,}".format
     template = files(__package__).joinpath("report.html.jinja").read_text(encoding="utf-8")
-    latency = f" Latency {findings.latency}." if findings.latency else ""
+    note = f" Latency {findings.latency}." if findings.latency else ""
+    if findings.failed:
+        note += f" Drawn from the {findings.attempts_in_common:,} attempts in common."
     return environment.from_string(template).render(
         findings=findings,
         headline=headline(findings),
-        chart=accuracy_against_cost(series_of(findings), f"{headline(findings)}.{latency}"),
+        chart=accuracy_against_cost(series_of(findings), f"{headline(findings)}.{note}"),
         tables=tables(findings),
         problems=_problems(findings.rows),
         settings=json.dumps(settings, indent=2, ensure_ascii=False),

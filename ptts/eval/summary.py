@@ -24,19 +24,24 @@ class Summary:
     right: int = 0
     failed: int = 0
     unanswered: int = 0
+    depth: int = 0
+    """The sequential tokens of the problems that did not fail."""
     usage: Usage = field(default_factory=Usage)
     notes: Counter[str] = field(default_factory=Counter)
 
     def add(self, result: Result) -> None:
         self.problems += 1
-        self.graded += result.correct is not None
-        self.right += result.correct is True
-        self.failed += result.error is not None
-        self.unanswered += result.error is None and result.answer is None
         self.notes.update(result.notes)
         self.usage.add(result.usage)
+        if result.error is not None:
+            self.failed += 1
+            return
+        self.graded += result.correct is not None
+        self.right += result.correct is True
+        self.unanswered += result.answer is None
+        self.depth += result.usage.sequential_tokens
 
     @property
     def accuracy(self) -> float | None:
-        """Over the problems that have a reference. One that failed counts as wrong."""
+        """Over the problems that have a reference and did not fail."""
         return self.right / self.graded if self.graded else None

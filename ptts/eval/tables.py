@@ -22,7 +22,8 @@ class Table:
 def headline(findings: Findings) -> str:
     setting = findings.setting
     problems, repeats = _counted(setting.problems, "problem"), _counted(findings.repeats, "repeat")
-    return f"{problems}, {repeats}, {setting.source}"
+    failed = f"{_counted(findings.failed, 'failed attempt')} left out, " if findings.failed else ""
+    return f"{problems}, {repeats}, {failed}{setting.source}"
 
 
 def tables(findings: Findings) -> list[Table]:
@@ -34,12 +35,18 @@ def tables(findings: Findings) -> list[Table]:
         return Table(title, caption, ["Strategy", "n", *columns], rows)
 
     paired = "In percent, with 95% intervals over problems. Differences are paired, in points."
-    if any(row.equal_cost and not row.cost_is_matched for row in findings.rows):
+    if any(row.equal_cost and not row.equal_cost.cost_is_matched for row in findings.rows):
         paired += " * No vote costs as much or as little, so this is the nearest."
     shares = "Means for one problem. The last two columns are shares of the traces that finished."
     if findings.setting.live:
         shares += " A row may find its prompts cached by an earlier one, and so prefill less."
     found = [table("Accuracy", paired, _ACCURACY), table("Cost", shares, _COST)]
+    if findings.failed:
+        left_out = (
+            "An attempt that failed is in no figure. A difference is over the attempts that both "
+            f"sides completed, and all rows have {findings.attempts_in_common:,} in common."
+        )
+        found.insert(1, table("Failures", left_out, _FAILURES))
     if findings.latency:
         found.append(table("Speed", f"Latency was measured {findings.latency}.", _SPEED))
     if sizes := list(findings.pass_at_k):
@@ -71,10 +78,14 @@ def _difference(comparison: Comparison | None) -> str:
     return _with_interval(comparison.difference, "+") if comparison else _NOTHING
 
 
+def _left_out(comparison: Comparison | None) -> str:
+    return f"{comparison.left_out:,}" if comparison else _NOTHING
+
+
 def _vote_at_equal_cost(row: Row) -> str:
     if row.equal_cost is None:
         return _NOTHING
-    vote, mark = row.equal_cost.vote, "" if row.cost_is_matched else "*"
+    vote, mark = row.equal_cost.vote, "" if row.equal_cost.cost_is_matched else "*"
     return f"{_percent(vote.accuracy.mean)} (n = {vote.n:.1f}{mark})"
 
 
@@ -83,7 +94,7 @@ def _share(share: float | None) -> str:
 
 
 def _usage(name: str, decimals: int = 0) -> Callable[[Row], str]:
-    return lambda row: f"{row.usage[name]:,.{decimals}f}"
+    return lambda row: _NOTHING if (mean := row.usage[name]) is None else f"{mean:,.{decimals}f}"
 
 
 def _speed(name: str, decimals: int) -> Callable[[Row], str]:
@@ -91,10 +102,16 @@ def _speed(name: str, decimals: int) -> Callable[[Row], str]:
 
 
 _ACCURACY: Columns = {
-    "Accuracy": lambda row: _with_interval(row.accuracy),
+    "Accuracy": lambda row: _with_interval(row.accuracy) if row.accuracy else _NOTHING,
     "Against vote\nat the same n": lambda row: _difference(row.same_n),
     "Vote at\nequal cost": _vote_at_equal_cost,
     "Against vote\nat equal cost": lambda row: _difference(row.equal_cost),
+}
+_FAILURES: Columns = {
+    "Failed": lambda row: f"{row.failed:,}",
+    "Left out against vote\nat the same n": lambda row: _left_out(row.same_n),
+    "Left out against vote\nat equal cost": lambda row: _left_out(row.equal_cost),
+    "Accuracy\nin common": lambda row: _percent(row.common.accuracy) if row.common else _NOTHING,
 }
 _COST: Columns = {
     "Generated\ntokens": _usage("generated_tokens"),

@@ -1,16 +1,16 @@
 """One strategy at one budget, over all problems and repeats."""
 
-from array import array
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
 
+from ptts.core.result import Usage
 from ptts.core.runtime import Job, Outcome
 from ptts.eval.baseline import RunningMajority, VoteCurve
-from ptts.eval.metrics import Scores
+from ptts.eval.metrics import Attempts, Scores, by_problem
 from ptts.eval.summary import Summary
 from ptts.eval.timeline import Timeline, timeline
 from ptts.files.results import result_of
@@ -18,7 +18,10 @@ from ptts.plan import Plan
 
 
 class Trial:
-    """It keeps totals only, and builds them from entries: the lines of a journal."""
+    """It keeps a few numbers for each attempt, read from entries: the lines of a journal.
+
+    An attempt that failed says nothing of the strategy, so it is counted and has no figures.
+    """
 
     def __init__(self, plan: Plan, graded: Mapping[int, int], repeats: int) -> None:
         """`graded` numbers the problems that take part, by their position in the file."""
@@ -26,23 +29,25 @@ class Trial:
         self.summary = Summary()
         self.traces: Counter[str] = Counter()
         self.errors: Counter[str] = Counter()
-        self.latencies = array("d")
         self.wall_seconds = 0.0
         self.timelines: dict[int, Timeline] = {}
-        self._graded, self._repeats = graded, repeats
-        self._done = np.zeros((len(graded), repeats), bool)
-        self._right = np.zeros(len(graded))
-
-    @property
-    def scores(self) -> Scores:
-        return self._right / self._repeats
+        self._graded, shape = graded, (len(graded), repeats)
+        self.completed: Attempts = np.zeros(shape, bool)
+        self._done, self._right = np.zeros(shape, bool), np.zeros(shape, bool)
+        self._usage = {spec.name: np.zeros(shape) for spec in fields(Usage)}
 
     @property
     def remaining(self) -> int:
         return self._done.size - self.summary.problems
 
-    def mean(self, usage_field: str) -> float:
-        return float(getattr(self.summary.usage, usage_field) / self.summary.problems)
+    def scores(self, among: Attempts) -> Scores:
+        return by_problem(self._right, among)
+
+    def mean(self, usage_field: str, among: Attempts) -> float:
+        return float(by_problem(self._usage[usage_field], among).mean())
+
+    def latency(self, percentile: float, among: Attempts) -> float:
+        return float(np.percentile(self._usage["seconds"][among], percentile))
 
     def lacks(self, job: Job) -> bool:
         return not self._done[self._graded[job.position], job.repeat]
@@ -67,16 +72,17 @@ class Trial:
 
     def add(self, entry: Mapping[str, Any]) -> None:
         result = result_of(entry["result"])
-        problem = self._graded[entry["position"]]
-        self._done[problem, entry["repeat"]] = True
-        self._right[problem] += bool(result.correct)
+        attempt = self._graded[entry["position"]], entry["repeat"]
+        self._done[attempt] = True
         self.summary.add(result)
-        self.traces.update(entry["traces"])
         self.wall_seconds += entry["wall_seconds"]
         if result.error:
             self.errors[result.error] += 1
-        else:
-            self.latencies.append(result.usage.seconds)
+            return
+        self.completed[attempt], self._right[attempt] = True, bool(result.correct)
+        for name, values in self._usage.items():
+            values[attempt] = getattr(result.usage, name)
+        self.traces.update(entry["traces"])
         if "timeline" in entry:
             self.timelines[entry["position"]] = entry["timeline"]
 
@@ -98,4 +104,4 @@ class Baseline(Trial):
     def add(self, entry: Mapping[str, Any]) -> None:
         super().add(entry)
         if "ballots" in entry:
-            self.curve.add(self._graded[entry["position"]], entry["ballots"])
+            self.curve.add(self._graded[entry["position"]], entry["repeat"], entry["ballots"])

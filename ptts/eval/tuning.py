@@ -15,7 +15,7 @@ from ptts.core.problem import Problem
 from ptts.core.recording import Recording
 from ptts.core.result import Result
 from ptts.core.runtime import Job
-from ptts.eval.metrics import Estimate, doublings, paired_difference
+from ptts.eval.metrics import Estimate, Scores, doublings, paired_difference
 from ptts.files.problems import read_problems
 from ptts.plan import Plan, make_plan
 from ptts.solver import Solver
@@ -174,9 +174,16 @@ def tune(
     means = [each for _, each in tried]
     chosen, _ = tried[cheapest(means, np.ones(len(problems), bool), max_drop, cost)]
     held_out = cross_validated(means, folds, max_drop, cost)
-    difference = paired_difference(held_out.right, means[0].right, repeats)
+    difference = paired_difference(*(_by_question(problems, m.right) for m in (held_out, means[0])))
     flags = _flags(chosen, recordings, length_scale)
     return Tuning(chosen, flags, settings[0], tried, held_out, difference, repeats, skipped)
+
+
+def _by_question(problems: Sequence[Problem], right: Scores) -> Scores:
+    """A question that is in several recordings is one piece of evidence, as its repeats are."""
+    index: dict[str, int] = {}
+    questions = [index.setdefault(problem.question.text, len(index)) for problem in problems]
+    return np.bincount(questions, right) / np.bincount(questions)
 
 
 def _folds(problems: Sequence[Problem], seed: int) -> NDArray[np.int_]:

@@ -240,6 +240,7 @@ class TestNothingLost:
         both = ("--strategy", "vote", "--strategy", f"{HERE}:Broken")
         ended = cli("eval", "p.jsonl", *both, "-n", 2, "-o", "out")
         assert (ended.exit_code, [row["failed"] for row in summary()["rows"]]) == (1, [0, 2])
+        assert [row["accuracy_in_common"] for row in summary()["rows"]] == [0.5, None]
 
     def test_a_report_of_someone_else_is_left_alone(self, cli):
         Path("out").mkdir()
@@ -247,13 +248,13 @@ class TestNothingLost:
         assert cli(*self.COMMAND).exit_code == 2
         assert contents() == {"report.html": b"mine"}
 
-    def test_a_failure_counts_as_wrong_and_is_tried_again(self, cli, script):
+    def test_a_failure_is_left_out_and_is_tried_again(self, cli, script):
         write("p.jsonl", {"problem": "Q", "answer": 1}, {"problem": "long " * 60, "answer": 1})
         command = ("eval", "p.jsonl", "--strategy", "vote", "-n", 2, "-o", "out")
         script([says(1)] * 2, context_length=40)
         done = cli(*command)
         [row] = summary()["rows"]
-        assert (done.exit_code, row["failed"], row["accuracy"]) == (1, 1, 0.5)
+        assert (done.exit_code, row["failed"], row["accuracy"]) == (1, 1, 1)
         assert "failed with" in done.stderr
         engine = script([says(1)] * 2)
         assert cli(*command).exit_code == 0

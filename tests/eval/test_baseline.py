@@ -28,18 +28,20 @@ def test_the_curve_is_what_each_smaller_vote_gives(replay, samples, seed):
         baseline.plan, [Job(0, problem)], seed=seed, grade_traces=True
     )
     baseline.add(baseline.entry(outcome, 0, drawn=False))
+    curve, every = baseline.curve, baseline.completed
     for n in range(1, len(samples) + 1):
         [vote] = replay.solve([problem], "vote", n=n, seed=seed)
-        assert baseline.curve.scores(n).tolist() == [vote.correct]
-        assert baseline.curve.generated_tokens(n) == vote.usage.generated_tokens
-        assert baseline.curve.sequential_tokens(n) == vote.usage.sequential_tokens
+        assert curve.scores(n, every).tolist() == [vote.correct]
+        assert curve.mean(n, "generated_tokens", every) == vote.usage.generated_tokens
+        assert curve.mean(n, "sequential_tokens", every) == vote.usage.sequential_tokens
     assert (outcome.result.answer, outcome.result.confidence) == (vote.answer, vote.confidence)
 
 
 def test_a_cost_between_two_votes_mixes_them():
     curve = VoteCurve(3, problems=1, repeats=1)
     costs = {"generated_tokens": [10, 30, 70], "sequential_tokens": [10, 20, 40]}
-    curve.add(0, {"right": [0, 1, 0], "right_traces": 1, **costs})
-    assert [curve.size_costing(tokens) for tokens in (5, 40, 99)] == [1, 2.25, 3]
-    assert curve.scores(2.25).tolist() == [0.75]
-    assert (curve.generated_tokens(2.25), curve.sequential_tokens(2.25)) == (40, 25)
+    curve.add(0, 0, {"right": [0, 1, 0], "right_traces": 1, **costs})
+    every = curve.completed
+    assert [curve.size_costing(tokens, every) for tokens in (5, 40, 99)] == [1, 2.25, 3]
+    assert curve.scores(2.25, every).tolist() == [0.75]
+    assert [curve.mean(2.25, cost, every) for cost in costs] == [40, 25]

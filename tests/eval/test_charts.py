@@ -1,6 +1,7 @@
 from xml.etree import ElementTree
 
-from ptts.eval.charts import Point, Series, accuracy_against_cost
+from ptts.eval.charts import Series, accuracy_against_cost
+from ptts.eval.findings import Point
 
 
 def test_a_name_stays_text_and_each_cost_gets_a_panel():

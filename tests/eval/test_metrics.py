@@ -29,21 +29,40 @@ def test_21_of_30_is_between_52_and_83():
     assert [round(share, 2) for share in vars(estimate).values()] == [0.7, 0.52, 0.83]
 
 
+def spread(random, size):
+    ease = random.uniform(0, 0.8, size)
+    return ease + random.uniform(0, 0.2, size), ease
+
+
+def rare(random, size):
+    """As on real problems: the methods agree on nearly all, and differ widely on the rest."""
+    ease = (random.random(size) < 0.7) * 1.0
+    return np.where(random.random(size) < 0.03, 0, ease), ease
+
+
+@pytest.mark.parametrize("problems", [30, 60, 200])
 @pytest.mark.parametrize("repeats", [1, 20])
-def test_the_paired_interval_covers_the_true_difference(repeats):
-    random, covered = np.random.default_rng(0), 0
-    for _ in range(400):
-        ease = random.uniform(0, 0.8, 30)
-        gain = random.uniform(0, 0.2, 30)
-        ours, theirs = (random.binomial(repeats, p) / repeats for p in (ease + gain, ease))
-        estimate = paired_difference(ours, theirs, repeats)
-        covered += estimate.low <= 0.1 <= estimate.high
-    assert 0.91 <= covered / 400 <= 0.99
+@pytest.mark.parametrize(
+    ("chances", "ours", "theirs"), [(spread, 0.5, 0.4), (rare, 0.7 * 0.97, 0.7)]
+)
+def test_the_intervals_cover_the_truth(chances, ours, theirs, repeats, problems):
+    random, covered, draws = np.random.default_rng(0), np.zeros(2), 500
+    for _ in range(draws):
+        scores = [random.binomial(repeats, p) / repeats for p in chances(random, problems)]
+        found = [(paired_difference(*scores), ours - theirs), (accuracy(scores[0]), ours)]
+        covered += [estimate.low <= truth <= estimate.high for estimate, truth in found]
+    assert min(covered) / draws >= 0.93
+
+
+def test_the_paired_interval_still_finds_a_real_difference():
+    random = np.random.default_rng(0)
+    estimate = paired_difference(*(random.binomial(20, p) / 20 for p in spread(random, 200)))
+    assert 0.06 < estimate.low < estimate.high < 0.14
 
 
 def test_agreement_on_a_few_problems_is_no_proof_of_equality():
     scores = np.array([1.0, 0.0] * 5)
-    estimate = paired_difference(scores, scores, 1)
+    estimate = paired_difference(scores, scores)
     assert estimate.mean == 0
     assert estimate.low < -0.2 < 0.2 < estimate.high
 

@@ -45,6 +45,11 @@ def test_a_question_in_two_recordings_is_held_out_of_both():
     assert (folds[:7].tolist(), len(set(folds))) == (folds[7:].tolist(), 5)
 
 
+def test_a_question_in_many_recordings_narrows_the_interval_no_more_than_one():
+    once, often = (tune(problems("11") * times, max_drop=0, repeats=1) for times in (1, 4))
+    assert often.difference == once.difference
+
+
 @pytest.mark.parametrize("n", [1, 2, 3, 16, 64])
 def test_every_candidate_is_valid_and_within_n(n):
     settings = candidates(n)
