@@ -5,6 +5,9 @@ import threading
 import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count
+
+import ptts
 
 
 def eventually(condition, seconds=20):
@@ -18,12 +21,20 @@ def chunk(content=None, finish=None, **delta):
     return {"choices": [{"delta": {"content": content, **delta}, "finish_reason": finish}]}
 
 
+GOOD = [chunk("It is"), chunk(" \\boxed{4}"), chunk(finish="stop"), "[DONE]"]
+
+
 class _Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
     def do_GET(self):
+        self.server.fetched.append((self.path, self.headers))
         self._reply((200, {}, {"data": [{"id": name} for name in self.server.models]}))
+
+    def do_HEAD(self):
+        self.server.fetched.append((self.path, self.headers))
+        self.send_error(404)
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
@@ -55,10 +66,31 @@ def mock_server(respond, models=("mock",), answers_trials=True):
     """`respond` maps a body to the events of a stream, or to a status, headers and JSON."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.respond, server.models, server.answers_trials = respond, models, answers_trials
-        server.requests, server.hang_ups = [], 0
+        server.requests, server.fetched, server.hang_ups = [], [], 0
         server.url = f"http://127.0.0.1:{server.server_port}/v1"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield server
         finally:
             server.shutdown()
+
+
+@contextmanager
+def served(*replies, arguments=None, **options):
+    """A mock and a solver on it. The last reply repeats."""
+    turn = count()
+
+    def respond(body):
+        reply = replies[min(next(turn), len(replies) - 1)]
+        return reply(body) if callable(reply) else reply
+
+    arguments = {"backoff": 0.01, **(arguments or {})}
+    with (
+        mock_server(respond, **options) as server,
+        ptts.Solver(base_url=server.url, engine_args=arguments) as solver,
+    ):
+        yield server, solver
+
+
+def one(solver, **sampling):
+    return solver.solve(["Q"], "single", **sampling)[0]

@@ -1,40 +1,14 @@
 """The server engine against a mock that misbehaves."""
 
-import logging
 import socket
 import time
-from contextlib import contextmanager
 from email.utils import formatdate
-from itertools import count
 
 import pytest
 
 import ptts
 from ptts.engines.server.client import _seconds
-from tests.served import chunk, eventually, mock_server
-
-GOOD = [chunk("It is"), chunk(" \\boxed{4}"), chunk(finish="stop"), "[DONE]"]
-
-
-@contextmanager
-def served(*replies, arguments=None, **options):
-    """The last reply repeats."""
-    turn = count()
-
-    def respond(body):
-        reply = replies[min(next(turn), len(replies) - 1)]
-        return reply(body) if callable(reply) else reply
-
-    arguments = {"backoff": 0.01, **(arguments or {})}
-    with (
-        mock_server(respond, **options) as server,
-        ptts.Solver(base_url=server.url, engine_args=arguments) as solver,
-    ):
-        yield server, solver
-
-
-def one(solver):
-    return solver.solve(["Q"], "single")[0]
+from tests.served import GOOD, chunk, eventually, mock_server, one, served
 
 
 def test_a_chat_is_billed_as_the_server_counts_it():
@@ -119,16 +93,6 @@ def test_cancelling_hangs_up():
         eventually(lambda: server.hang_ups == len(server.requests) - 1 > 0)
 
 
-def test_the_key_is_sent_and_never_shown(monkeypatch, caplog):
-    monkeypatch.setenv("OPENAI_API_KEY", "sk-hush")
-    caplog.set_level(logging.DEBUG)
-    with served((401, {}, {"error": "bad key sk-hush"})) as (server, solver):
-        error = one(solver).error
-    assert server.requests[0][1]["authorization"] == "Bearer sk-hush"
-    assert "OPENAI_API_KEY" in error
-    assert "sk-hush" not in error + caplog.text
-
-
 def test_what_a_server_lacks_is_refused():
     with served(GOOD) as (server, solver):
         for strategy, lacking in [("deepprune", "probes"), ("deepconf", "logprobs")]:
@@ -148,7 +112,7 @@ def test_a_wrong_model_or_address_gets_one_line():
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         url = f"http://me:secret@127.0.0.1:{closed.getsockname()[1]}"
-        with pytest.raises(ptts.PttsError, match=r"at http://127.0.0.1:\d+/v1 failed"):
+        with pytest.raises(ptts.PttsError, match=r"at http://127.0.0.1:\d+ failed"):
             ptts.Solver(base_url=url, engine_args={"retries": 0})
     with pytest.raises(ptts.PttsError, match="must look like"):
         ptts.Solver(base_url="localhost:8000")

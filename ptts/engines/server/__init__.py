@@ -28,7 +28,7 @@ _UNKNOWN_CONTEXT = 131_072
 
 @dataclass(frozen=True)
 class _Arguments(Connection):
-    tokenizer: str | None = option(None, "the model's id or folder, where its name is neither")
+    tokenizer: str | None = option(None, "the model's id or folder, if it is not in the cache")
     dialect: Literal["auto", "ids", "text", "chat"] = option("auto", "the first that works")
     concurrency: int = option(256, "streams at once", at_least=1)
     kv_tokens: int = option(2**40, "the server's cache, for admission", at_least=1)
@@ -69,10 +69,14 @@ async def _connect(
     log.info(
         "Server: %s at %s, spoken to in %s; it offers %s.",
         card["id"],
-        client.address,
+        client.origin,
         dialect.name,
         offered,
     )
+    if chat is None and arguments.dialect == "auto":
+        log.info(
+            "Forks and probes need the model's tokenizer: --engine-arg tokenizer=ID_OR_FOLDER."
+        )
     known = getattr(chat and chat.config, "max_position_embeddings", _UNKNOWN_CONTEXT)
     capacity = Capacity(
         context_length=arguments.max_model_len or card.get("max_model_len") or known,
@@ -98,7 +102,7 @@ async def _model_card(client: Client, name: str | None) -> Json:
     if name is None and len(cards) != 1:
         listed = ", ".join(list(cards)[:20]) or "none"
         raise UsageError(
-            f"choose a model with --model. The server at {client.address} lists {listed}."
+            f"choose a model with --model. The server at {client.origin} lists {listed}."
         )
     if name is not None and cards and name not in cards:
         raise unknown("served model", name, cards)
@@ -106,7 +110,8 @@ async def _model_card(client: Client, name: str | None) -> Json:
 
 
 def _local_format(spec: ModelSpec, card: Json, tokenizer: str | None) -> ChatFormat | None:
-    """The model's own tokenizer and template, if they can be had."""
+    """The model's own tokenizer and template. Only one that the user has named is fetched: a
+    served name may be private, and on the Hub it may be anyone's."""
     if tokenizer:
         with explained(f"cannot load the tokenizer {tokenizer}"):
             return ChatFormat(tokenizer, spec)
@@ -114,7 +119,7 @@ def _local_format(spec: ModelSpec, card: Json, tokenizer: str | None) -> ChatFor
     for name in names if find_spec("transformers") else ():
         if name.count("/") == 1 or Path(name).is_dir():
             with suppress(Exception):
-                return ChatFormat(name, spec)
+                return ChatFormat(name, spec, local_files_only=True, trust_remote_code=False)
     return None
 
 
@@ -138,7 +143,7 @@ async def _trial(client: Client, dialect: Dialect, feature: str = "") -> BaseExc
     await stream.run(Event())
     output = stream.take()
     if output.error is None and not output.tokens:
-        return ModelError(f"the server at {client.address} sent no tokens")
+        return ModelError(client.said("sent no tokens"))
     if isinstance(output.error, UnavailableError) and not feature:
         raise output.error
     return output.error

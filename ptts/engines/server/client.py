@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-import os
+import logging
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,21 +13,20 @@ from typing import Any, TypeVar
 
 import httpx
 
-from ptts.core.errors import ModelError, UsageError, describe
+from ptts.core.errors import ModelError, describe
 from ptts.core.options import Configurable, option
+from ptts.engines.server.endpoint import Endpoint
 
 T = TypeVar("T")
 Json = dict[str, Any]
 
 _TRANSIENT = {408, 409, 425, 429, 500, 502, 503, 504, 529}
-_LOOPBACK = {"127.0.0.1", "localhost", "::1"}
 _LONGEST_MESSAGE = 300
-_SHORTEST_KEY = 8
 
 
 @dataclass(frozen=True)
 class Connection(Configurable):
-    api_key_env: str = option("OPENAI_API_KEY", "the variable that holds the key")
+    api_key_env: str | None = option(None, "the variable that holds this server's key")
     timeout: float = option(300.0, "seconds of silence after which a request has failed", above=0)
     retries: int = option(3, "further attempts at a request", at_least=0)
     backoff: float = option(0.5, "seconds before the first of them; it doubles", at_least=0)
@@ -53,30 +52,20 @@ class _FaultError(TransientError):
 
 class Client:
     def __init__(self, base_url: str, settings: Connection) -> None:
-        try:
-            url = httpx.URL(base_url)
-        except httpx.InvalidURL:
-            url = httpx.URL()
-        if url.scheme not in ("http", "https") or not url.host:
-            raise UsageError("the base URL must look like http://127.0.0.1:8000/v1")
-        url = url.copy_with(path=url.path.rstrip("/") or "/v1")
-        self.address = str(url.copy_with(userinfo=b"", query=None))
+        self._endpoint = endpoint = Endpoint(base_url, settings.api_key_env)
+        self.origin = endpoint.origin
         self._settings = settings
-        key = os.environ.get(settings.api_key_env, "").strip()
-        if not (key.isascii() and key.isprintable()):
-            raise UsageError(f"{settings.api_key_env} holds characters that a key cannot have")
-        self._secrets = [secret for secret in (key, url.password) if secret]
-        self._secrets += [value for value in url.params.values() if len(value) >= _SHORTEST_KEY]
         self._jitter = Random()
         self._http = httpx.AsyncClient(
-            base_url=url.copy_with(userinfo=b"", query=None),
-            params=url.params,
-            auth=(url.username, url.password) if url.userinfo else None,
-            headers={"Authorization": f"Bearer {key}"} if key else {},
+            base_url=endpoint.url.copy_with(userinfo=b"", query=None),
+            params=endpoint.url.params,
+            headers={"Authorization": endpoint.authorization} if endpoint.authorization else {},
             timeout=httpx.Timeout(settings.timeout, connect=min(settings.timeout, 10)),
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=32),
-            trust_env=url.host not in _LOOPBACK,  # a proxy cannot reach our loopback
+            follow_redirects=False,
+            trust_env=endpoint.allows_proxy,
         )
+        logging.getLogger("httpx").addFilter(endpoint)
 
     async def retried(self, attempt: Callable[[], Awaitable[T]]) -> T:
         failures = 0
@@ -112,10 +101,15 @@ class Client:
                         if line.startswith(b"data:") and line[5:].strip() not in (b"", b"[DONE]"):
                             yield self._parsed(line[5:])
         except httpx.HTTPError as error:
-            raise TransientError(self._said(f"failed: {describe(error)}")) from None
+            raise TransientError(self.said(f"failed: {describe(error)}")) from None
 
     async def close(self) -> None:
         await self._http.aclose()
+        logging.getLogger("httpx").removeFilter(self._endpoint)
+
+    def said(self, what: str) -> str:
+        """The message of an error. `serve` knows it by its opening, and keeps it from clients."""
+        return f"the server at {self.origin} {self._endpoint.hidden(what)[:_LONGEST_MESSAGE]}"
 
     def _parsed(self, data: bytes) -> Json:
         try:
@@ -123,29 +117,22 @@ class Client:
         except (ValueError, RecursionError):
             event = None
         if not isinstance(event, dict):
-            raise ModelError(self._said(f"sent no JSON object: {data.decode(errors='replace')}"))
+            raise ModelError(self.said(f"sent no JSON object: {data.decode(errors='replace')}"))
         if event.get("error"):
-            raise _FaultError(self._said(f"reported an error: {_message(event)}"))
+            raise _FaultError(self.said(f"reported an error: {_message(event)}"))
         return event
 
     def _failure(self, response: httpx.Response, text: str) -> ModelError:
         with suppress(ValueError, RecursionError):
             text = _message(json.loads(text))
         status = response.status_code
-        message = self._said(f"answered {status}: {text}")
+        message = self.said(f"answered {status}: {text}")
         if status in (401, 403):
-            return UnavailableError(
-                f"{message} (the key is read from {self._settings.api_key_env})"
-            )
+            return UnavailableError(f"{message} ({self._endpoint.key_advice})")
         if status in _TRANSIENT:
             kind = _FaultError if status == 500 else TransientError
             return kind(message, _seconds(response.headers.get("retry-after", "")))
         return RefusedError(message)
-
-    def _said(self, what: str) -> str:
-        for secret in self._secrets:
-            what = what.replace(secret, "[hidden]")
-        return f"the server at {self.address} {what[:_LONGEST_MESSAGE]}"
 
 
 def _message(body: Any) -> str:

@@ -3,16 +3,21 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import inf
 from typing import Any, ClassVar
 
 from ptts.core.engine import Format, Output, Request
-from ptts.core.sampling import Sampling
+from ptts.core.sampling import NEUTRAL
 from ptts.core.tokens import Statistics
 from ptts.engines.chat import ChatFormat
 from ptts.engines.server.client import Json
 from ptts.engines.server.pieces import END, PieceFormat
 
-_EXTENSIONS = ("top_k", "min_p", "repetition_penalty")
+# Many servers refuse these, even at values that change nothing.
+_EXTENSIONS = ("top_k", "min_p", "repetition_penalty", "presence_penalty")
+
+Row = Sequence[tuple[int, Any]]
+"""The likeliest tokens at one position, with their log-probabilities as the server sent them."""
 
 
 @dataclass
@@ -21,6 +26,10 @@ class Reading:
 
     request: Request
     thinking: bool = False
+    count: int = 0
+    """The tokens that came with statistics, of which the next two are the sums."""
+    logprob: float = 0.0
+    confidence: float = 0.0
 
 
 @dataclass
@@ -37,8 +46,7 @@ class Dialect(ABC):
     """Features that only some servers have in this dialect."""
 
     def body(self, request: Request) -> Json:
-        sampling, neutral = request.sampling, Sampling()
-        extensions = {key: getattr(sampling, key) for key in _EXTENSIONS}
+        sampling = request.sampling
         return {
             "model": self.model,
             "max_tokens": request.max_tokens,
@@ -47,16 +55,23 @@ class Dialect(ABC):
             "seed": request.seed % 2**31,
             "stream": True,
             "stream_options": {"include_usage": True},
-            **{key: value for key, value in extensions.items() if value != getattr(neutral, key)},
+            **self.extensions(request),
+        }
+
+    def extensions(self, request: Request) -> Json:
+        """A neutral value that was asked for is sent too, or the server would apply its own."""
+        values = {key: getattr(request.sampling, key) for key in _EXTENSIONS}
+        return {
+            k: value for k, value in values.items() if k in request.asked or value != NEUTRAL[k]
         }
 
     @abstractmethod
     def read(self, choice: Json, reading: Reading) -> Output:
         """The tokens in one chunk of the reply."""
 
-    def ending(self, request: Request, missing: int, ended: bool) -> Output:
+    def ending(self, reading: Reading, missing: int, ended: bool) -> Output:
         """The tokens of a reply that were not streamed: its end token, and `missing` in all."""
-        return Output(request.id)
+        return Output(reading.request.id)
 
 
 class Ids(Dialect):
@@ -67,28 +82,29 @@ class Ids(Dialect):
 
     def body(self, request: Request) -> Json:
         body = super().body(request) | {"prompt": list(request.prompt), "return_token_ids": True}
-        # All are spelled out, or the server would apply the model's own.
-        body |= {key: getattr(request.sampling, key) for key in _EXTENSIONS}
-        body["top_k"] = body["top_k"] or -1
         if request.logprobs is not None:
             body |= {"logprobs": request.logprobs, "return_tokens_as_token_ids": True}
         if request.scored:
             body |= {"echo": True, "stream": False, "stream_options": None}
         return body
 
+    def extensions(self, request: Request) -> Json:
+        """All of them, as with a local engine."""
+        values = {key: getattr(request.sampling, key) for key in _EXTENSIONS}
+        return values | {"top_k": values["top_k"] or -1}
+
     def read(self, choice: Json, reading: Reading) -> Output:
         request = reading.request
         tokens = choice["token_ids"] if choice.get("text") else choice.get("token_ids") or []
         output = Output(request.id, [int(token) for token in tokens])
         if (k := request.logprobs) is not None and tokens:
-            logprobs = [value or 0.0 for value in choice["logprobs"]["token_logprobs"]]
-            if request.scored:
-                output.scores = [
-                    logprobs[len(request.prompt) - i] for i in range(request.scored, 0, -1)
-                ]
-            rows = choice["logprobs"]["top_logprobs"][-len(tokens) :] if k else []
-            tops = [{int(name.removeprefix("token_id:")): p for name, p in r.items()} for r in rows]
-            output.statistics = _statistics(logprobs[-len(tokens) :], tops, k)
+            # An echoed prompt comes first, and its first token has no log-probability.
+            logprobs, count = choice["logprobs"]["token_logprobs"], len(tokens)
+            scored = range(len(request.prompt) - request.scored, len(request.prompt))
+            output.scores = [_logprob(logprobs[at]) for at in scored]
+            tops = choice["logprobs"]["top_logprobs"][-count:] if k else [{}] * count
+            rows = [[(int(t.removeprefix("token_id:")), p) for t, p in r.items()] for r in tops]
+            output.statistics = _statistics(count, logprobs[-count:], rows, k)
         return output
 
 
@@ -115,8 +131,8 @@ class Text(Dialect):
             reading.request.id, ids[len(anchor) :] if anchored else self.format.encode(text)
         )
 
-    def ending(self, request: Request, missing: int, ended: bool) -> Output:
-        return Output(request.id, [min(self.format.end_ids)] * ended)
+    def ending(self, reading: Reading, missing: int, ended: bool) -> Output:
+        return Output(reading.request.id, [min(self.format.end_ids)] * ended)
 
 
 @dataclass
@@ -133,7 +149,10 @@ class Chat(Dialect):
 
     def body(self, request: Request) -> Json:
         body = super().body(request) | self.format.chat(request.prompt)
-        body[self.limit_field] = body.pop("max_tokens")
+        # No default suits all: a low one cuts thinking, and hosted models refuse a high one.
+        limit = body.pop("max_tokens")
+        if "max_tokens" in request.asked or limit < request.sampling.max_tokens:
+            body[self.limit_field] = limit
         if request.logprobs is not None:
             body |= {"logprobs": True, "top_logprobs": request.logprobs}
         return body
@@ -150,25 +169,41 @@ class Chat(Dialect):
             return Output(request.id, self.format.encode(text))
         entries = choice["logprobs"]["content"]
         ids = self.format.encode(text, parts=len(entries))
-        tops = [
-            {self.format.id_of(top["token"]): top["logprob"] for top in entry["top_logprobs"]}
-            for entry in (entries if k else ())
-        ]
-        logprobs = [entry["logprob"] for entry in entries]
-        return Output(request.id, ids, statistics=_statistics(logprobs, tops, k))
+        tops = [entry["top_logprobs"] if k else [] for entry in entries]
+        rows = [[(self.format.id_of(top["token"]), top["logprob"]) for top in row] for row in tops]
+        statistics = _statistics(len(ids), [entry["logprob"] for entry in entries], rows, k)
+        reading.count += len(ids)
+        reading.logprob += sum(statistics.logprobs)
+        reading.confidence += sum(statistics.confidences)
+        return Output(request.id, ids, statistics=statistics)
 
-    def ending(self, request: Request, missing: int, ended: bool) -> Output:
-        output = Output(request.id, [END] * max(missing, ended))
-        if (k := request.logprobs) is not None:
-            output.statistics = Statistics.blank(len(output.tokens), k)
+    def ending(self, reading: Reading, missing: int, ended: bool) -> Output:
+        """Tokens that the server has kept to itself count as the reply's mean, not as certain."""
+        output = Output(reading.request.id, [END] * max(missing, ended))
+        if (k := reading.request.logprobs) is not None:
+            count, seen = len(output.tokens), reading.count or 1
+            output.statistics = Statistics.blank(count, k)
+            output.statistics.logprobs = [reading.logprob / seen] * count
+            output.statistics.confidences = [reading.confidence / seen] * count if k else []
         return output
 
 
-def _statistics(logprobs: Sequence[float], tops: Sequence[dict[int, Any]], k: int) -> Statistics:
+def _statistics(count: int, logprobs: Sequence[Any], rows: Sequence[Row], k: int) -> Statistics:
+    if len(logprobs) != count or (k and not all(rows)):
+        raise ValueError("a token has no log-probabilities")
     statistics = Statistics()
-    for logprob, top in zip(logprobs, tops or [{}] * len(logprobs), strict=True):
-        best = sorted(top.items(), key=lambda item: -item[1])[:k]
-        best += [best[-1] for _ in range(k - len(best))]  # tokens with the same text come as one
-        ids, values = [id_ for id_, _ in best], [float(value) for _, value in best]
-        statistics.join(Statistics.of(float(logprob), values, ids))
+    for logprob, row in zip(logprobs, rows, strict=True):
+        best = sorted(((id_, _logprob(p)) for id_, p in row), key=lambda item: -item[1])[:k]
+        ids, values = [id_ for id_, _ in best], [value for _, value in best]
+        statistics.join(Statistics.of(_logprob(logprob), values, ids))
+        # A short row is filled only now, so that its confidence is that of what the server gave.
+        statistics.top_ids += ids[-1:] * (k - len(best))
+        statistics.top_logprobs += [-inf] * (k - len(best))
     return statistics
+
+
+def _logprob(value: Any) -> float:
+    """JSON has no NaN, so most servers write null for one."""
+    if value is None or not float(value) < inf:
+        raise ValueError(f"a log-probability is {'null' if value is None else value}")
+    return float(value)

@@ -36,17 +36,17 @@ class Stream:
         try:
             last = await self._client.retried(lambda: self._attempt(changed))
         except Exception as error:
-            unreadable = ModelError(f"the server's reply cannot be read: {describe(error)}")
-            last = Output(
-                self._request.id, error=error if isinstance(error, ModelError) else unreadable
-            )
+            if not isinstance(error, ModelError):
+                cause = f"sent a reply that cannot be read: {describe(error)}"
+                error = ModelError(self._client.said(cause))
+            last = Output(self._request.id, error=error)
         self._gain(last, changed)
 
     async def _attempt(self, changed: Event) -> Output:
         """Passes on all but the last tokens, which must come with their finish."""
         done, first = len(self._tokens), self._request
         if done and "forks" not in self._dialect.features:
-            raise ModelError("the server's stream broke off, and a chat cannot be continued")
+            raise ModelError(self._client.said("broke off a chat, which cannot be continued"))
         request = replace(
             first,
             prompt=[*first.prompt, *self._tokens],
@@ -68,12 +68,12 @@ class Stream:
                     self._gain(held, changed)
                     held = Output(request.id)
         if reason in _GAVE_UP:
-            raise ModelError(f"the server gave up on a request: {reason}")
+            raise ModelError(self._client.said(f"gave up on a request: {reason}"))
         if reason is None:
-            raise TransientError("the server's stream ended before its reply did")
+            raise TransientError(self._client.said("ended a stream before its reply"))
         usage = usage or {}
         missing = done + (usage.get("completion_tokens") or 0) - self._count(held)
-        held.absorb(self._dialect.ending(request, missing, ended=reason != "length"))
+        held.absorb(self._dialect.ending(reading, missing, ended=reason != "length"))
         held.prefilled = _uncached(usage, len(request.prompt)) - billed
         held.finish = "limit" if reason == "length" else "end"
         return held

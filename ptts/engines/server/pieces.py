@@ -21,7 +21,9 @@ class PieceFormat:
     """Each piece that the server streams gets an id, and counts as a token. A prompt is carried
     as JSON, four bytes to an id, which is about as many ids as it has tokens."""
 
-    sampling = Sampling(max_tokens=4096, temperature=0.7)
+    # This limit is never sent: unless one is asked for, the server's own applies.
+    sampling = Sampling(max_tokens=131_072, temperature=0.7)
+    length_scale = 4096
 
     def __init__(self, model: str, spec: ModelSpec) -> None:
         self.model = model
