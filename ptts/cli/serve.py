@@ -20,7 +20,7 @@ _POSITIVE: dict[str, Any] = {"type": click.IntRange(min=1), "show_default": True
     "--api-key",
     envvar="PTTS_API_KEY",
     show_envvar=True,
-    help="What clients must send, if anything.",
+    help="What clients must send. Without one, only loopback is served.",
 )
 @click.option("--alias", "aliases", multiple=True, help="Another model name for the default.")
 @click.option("--max-n", default=128, help="Traces that a request may ask for.", **_POSITIVE)
@@ -72,12 +72,11 @@ def serve(
     if (traces := n_of(plan.strategy)) > max_n:
         raise UsageError(f"{plan.name} starts {traces} traces, and --max-n is {max_n}")
     model = checked_models(model, [plan], open_to_all=True)
-    with bound(host, port) as listener, Solver(**model) as solver:
+    with bound(host, port, has_key=bool(api_key)) as listener, Solver(**model) as solver:
         names = [*aliases, *filter(None, [solver._runner.models.name]), "ptts"]
         menu = Menu(plans=offered(solver, plan), aliases=names, max_n=max_n, open_ended=open_ended)
         address, port, *_ = listener.getsockname()
-        if not api_key and not address.startswith(("127.", "::1")):
-            click.echo("Anyone who can reach this address can use it: set PTTS_API_KEY.", err=True)
         shown = f"[{address}]" if ":" in address else address
         click.echo(f"Serving {plan.name} at http://{shown}:{port}/v1", err=True)
-        server(Service(solver, menu, api_key, max_body, max_queue)).run([listener])
+        service = Service(solver, menu, api_key, max_body, max_queue, hosts=[host, shown])
+        server(service).run([listener])

@@ -2,29 +2,28 @@
 
 import asyncio
 import json
-import logging
-from collections.abc import AsyncIterator, Awaitable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from secrets import compare_digest
 from typing import Any
 
 from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from starlette.exceptions import HTTPException
+from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
 from ptts.core.errors import PttsError
 from ptts.core.runtime import Outcome
 from ptts.serve.asking import Menu, Order
-from ptts.serve.errors import ApiError
+from ptts.serve.errors import ApiError, without_cause
 from ptts.serve.replies import Json, Reply
 from ptts.solver import Solver
 
-log = logging.getLogger("ptts")
-
 # Proxies drop a stream that is silent for long.
 _KEEP_ALIVE_SECONDS = 5
+_LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 
 
 @dataclass
@@ -34,11 +33,17 @@ class Service:
     api_key: str | None
     max_body: int
     max_queue: int
+    hosts: Sequence[str] = ()
+    """What else it is called on loopback."""
     open_requests: int = 0
 
     def app(self) -> FastAPI:
         # No pages of documentation: they load scripts from the web.
         app = FastAPI(openapi_url=None)
+        if not self.api_key:
+            # A web page can reach loopback, and can even point its own name at it.
+            app.add_middleware(TrustedHostMiddleware, allowed_hosts=[*_LOOPBACK, *self.hosts])
+            app.router.dependencies.append(Depends(_from_no_web_page))
         api = APIRouter(prefix="/v1", dependencies=[Depends(self._authorised)])
         api.add_api_route("/models", self._models, response_model=None)
         api.add_api_route("/models/{name:path}", self._model, response_model=None)
@@ -70,6 +75,9 @@ class Service:
         return _Completion(self, order)
 
     async def _body(self, request: Request) -> bytes:
+        kind = request.headers.get("content-type", "").partition(";")[0]
+        if kind.strip().lower() != "application/json":
+            raise ApiError(415, "the Content-Type must be application/json")
         too_large = ApiError(413, f"the body is over {self.max_body:,} bytes", "body_too_large")
         if int(request.headers.get("content-length", 0)) > self.max_body:
             raise too_large
@@ -144,10 +152,19 @@ class _Completion(Response):
         yield "data: [DONE]\n\n"
 
 
+async def _from_no_web_page(request: Request) -> None:
+    """Starlette's CORS middleware would only keep the reply from the page, after the work."""
+    if request.headers.get("origin") not in (None, f"http://{request.headers['host']}"):
+        raise ApiError(403, "a request from a web page needs a server with an API key")
+
+
 async def _succeeded(attempt: Awaitable[list[Outcome]]) -> list[Outcome]:
-    for outcome in (outcomes := await attempt):
+    outcomes = []
+    for outcome in await attempt:
         if outcome.failure:
             raise ApiError.of(outcome.failure)
+        notes = tuple(dict.fromkeys(map(without_cause, outcome.result.notes)))
+        outcomes.append(replace(outcome, result=replace(outcome.result, notes=notes)))
     return outcomes
 
 
@@ -159,8 +176,6 @@ async def _refusal(_: Request, error: Exception) -> Response:
         if isinstance(error, ClientDisconnect)
         else ApiError.of(error)
     )
-    if refusal.status >= 500:
-        log.warning("A request failed: %r", str(refusal))
     return _json(
         refusal.body(), refusal.status, {"Retry-After": "1"} if refusal.status == 429 else None
     )

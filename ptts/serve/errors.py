@@ -1,9 +1,16 @@
-"""Errors in OpenAI's form."""
+"""Errors in OpenAI's form. Why the server failed is for its log, never for a client."""
 
+import logging
+import re
 from typing import Any
 
 from ptts.core.errors import PromptTooLongError, UsageError, describe
 
+log = logging.getLogger("ptts")
+
+_FAILED = "the model failed, and the server's log says why"
+# How the errors of the engines begin.
+_CAUSE = re.compile(r"(the server at |the \S+ engine failed).*", re.DOTALL)
 _TYPES = {401: "authentication_error", 429: "rate_limit_error"}
 
 
@@ -20,7 +27,10 @@ class ApiError(Exception):
             return error
         if isinstance(error, PromptTooLongError):
             return cls(400, describe(error), "context_length_exceeded", "messages")
-        return cls(400 if isinstance(error, UsageError) else 500, describe(error))
+        if isinstance(error, UsageError):
+            return cls(400, describe(error))
+        log.warning("A request failed: %r", describe(error))
+        return cls(500, "the request failed, and the server's log says why")
 
     def body(self) -> dict[str, Any]:
         usual = "invalid_request_error" if self.status < 500 else "server_error"
@@ -28,3 +38,10 @@ class ApiError(Exception):
         return {
             "error": {"message": str(self), "type": kind, "param": self.param, "code": self.code}
         }
+
+
+def without_cause(note: str) -> str:
+    """A strategy that outlives an engine's error may quote it in a note."""
+    if (public := _CAUSE.sub(_FAILED, note)) != note:
+        log.warning("A request went on after a failure: %r", note)
+    return public

@@ -2,6 +2,7 @@
 
 import socket
 from contextlib import suppress
+from ipaddress import ip_address
 
 import uvicorn
 
@@ -12,11 +13,16 @@ from ptts.solver import Solver
 from ptts.strategies import STRATEGIES
 
 
-def bound(host: str, port: int) -> socket.socket:
+def bound(host: str, port: int, *, has_key: bool = False) -> socket.socket:
     """Before a model loads, so that a port that is taken costs no time."""
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family, backlog=2048)
+        address = socket.getaddrinfo(host or None, port, family, flags=socket.AI_PASSIVE)[0][4]
+        if not (has_key or ip_address(address[0]).is_loopback):
+            raise UsageError(f"others could reach {address[0]}: set PTTS_API_KEY to listen there")
+        return socket.create_server(address, family=family, backlog=2048)
+    except UnicodeError:
+        raise UsageError(f"{host!r} is no host name") from None
     except OSError as error:
         raise UsageError(f"cannot listen on {host}, port {port}: {error.strerror}") from error
 

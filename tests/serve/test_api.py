@@ -2,9 +2,11 @@
 
 import asyncio
 import json
+import logging
 import subprocess
 import sys
 import threading
+import time
 from contextlib import contextmanager
 
 import httpx
@@ -17,7 +19,7 @@ from ptts.serve.app import Service
 from ptts.serve.asking import Menu
 from ptts.serve.server import bound, offered, server
 from tests.scripted import ScriptedEngine, says
-from tests.served import chunk, eventually, mock_server
+from tests.served import GOOD, chunk, eventually, mock_server, served
 
 
 def ask(content="Say 4"):
@@ -64,6 +66,13 @@ def url(solver):
 def client(url, key="none"):
     http = httpx.Client(trust_env=False)
     return openai.OpenAI(base_url=f"{url}/v1", api_key=key, max_retries=0, http_client=http)
+
+
+def post(url, content=None, **headers):
+    content = content or json.dumps({"model": "single", "messages": ask()})
+    headers = {"content-type": "application/json; charset=utf-8", **headers}
+    route = f"{url}/v1/chat/completions"
+    return httpx.post(route, content=content, headers=headers, trust_env=False)
 
 
 def health(url):
@@ -122,7 +131,7 @@ def test_models_are_the_strategies_that_the_engine_can_serve(url):
 def test_bad_requests_get_a_4xx_in_openais_form(url, engine, body, status, said):
     asks = len(engine.asks)
     content = body if isinstance(body, str) else json.dumps({"messages": ask(), **body})
-    reply = httpx.post(f"{url}/v1/chat/completions", content=content, trust_env=False)
+    reply = post(url, content)
     assert (reply.status_code, len(engine.asks)) == (status, asks)
     assert said in reply.json()["error"]["message"]
 
@@ -212,3 +221,79 @@ def test_no_request_makes_it_load_a_judge():
         body = {"model": "semantic-entropy", "open_ended": True, "messages": ask()}
         reply = httpx.post(f"{url}/v1/chat/completions", json=body, trust_env=False)
     assert (reply.status_code, "second model" in reply.text) == (400, True)
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"content-type": "text/plain"}, 415),
+        ({"content-type": "text/plain; application/json"}, 415),
+        ({"origin": "https://page.example"}, 403),
+        ({"origin": "http://localhost:1"}, 403),
+        ({"origin": "null"}, 403),
+        ({"host": "page.example", "origin": "http://page.example"}, 400),
+        ({"host": "localhost.page.example"}, 400),
+    ],
+)
+def test_without_a_key_no_web_page_gets_work_done(url, engine, headers, status):
+    asks = len(engine.asks)
+    assert (post(url, **headers).status_code, len(engine.asks)) == (status, asks)
+
+
+@pytest.mark.parametrize("host", ["localhost:8000", "127.0.0.1", "[::1]:8000"])
+def test_loopback_goes_by_several_names(url, host):
+    assert post(url, host=host, origin=f"http://{host}").status_code == 200
+
+
+def test_with_a_key_it_may_stand_behind_a_proxy(solver):
+    proxied = {"host": "models.example", "origin": "https://chat.example"}
+    with serving(solver, api_key="sesame") as url:
+        assert post(url, **proxied).status_code == 401
+        assert post(url, **proxied, authorization="Bearer sesame").status_code == 200
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "", "::"])
+def test_only_with_a_key_does_it_listen_beyond_loopback(monkeypatch, host):
+    addresses = []
+    monkeypatch.setattr("socket.create_server", lambda address, **_: addresses.append(address))
+    with pytest.raises(ptts.PttsError, match="set PTTS_API_KEY"):
+        bound(host, 0)
+    assert not addresses
+    bound(host, 0, has_key=True)
+    assert addresses[0][0] == (host or "0.0.0.0")
+
+
+@pytest.fixture
+def log(caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("ptts"), "propagate", True)
+    return caplog
+
+
+@pytest.mark.parametrize(("stream", "delay"), [(False, 0), (True, 0), (True, 0.3)])
+def test_why_a_request_failed_is_for_the_log_alone(log, stream, delay):
+    def refuse(_):
+        time.sleep(delay)
+        return 400, {}, {"error": "account 77 is overdrawn"}
+
+    with served(refuse) as (upstream, solver), serving(solver) as url:
+        reply = post(url, json.dumps({"model": "single", "messages": ask(), "stream": stream}))
+    assert "server_error" in reply.text
+    assert reply.status_code in ({200} if delay else {200, 500} if stream else {500})
+    for secret in ("overdrawn", f":{upstream.server_port}"):
+        assert (secret in reply.text, secret in log.text) == (False, True)
+
+
+def test_nor_does_the_cause_travel_in_a_note(log):
+    refusal = 400, {}, {"error": "account 77 is overdrawn"}
+    with served(refusal, GOOD) as (upstream, solver), serving(solver) as url:
+        reply = post(url, json.dumps({"model": "mixture-of-agents", "messages": ask()}))
+    assert "a proposer was left out" in reply.text
+    for secret in ("overdrawn", f":{upstream.server_port}"):
+        assert (secret in reply.text, secret in log.text) == (False, True)
+
+
+def test_a_clients_sampling_values_reach_the_model():
+    values = {"top_k": 0, "presence_penalty": 1.5}
+    with served(GOOD) as (upstream, solver), serving(solver) as url:
+        post(url, json.dumps({"model": "single", "messages": ask(), **values}))
+    assert upstream.requests[0][2].items() >= values.items()
