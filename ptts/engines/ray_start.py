@@ -1,22 +1,51 @@
-"""Starting Ray so that it talks to nobody but its own cluster."""
+"""Starting Ray so that it talks to nobody but its own cluster, and obeys nobody but us."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from secrets import token_hex
 from unittest.mock import patch
 
-_LOCAL = {
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # keeps a local cluster's ports on loopback
-}
+from ptts.core.errors import ModelError
+
+_REACHABLE = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"  # without it, ports stay on loopback
+_LOCAL = {"RAY_USAGE_STATS_ENABLED": "0", _REACHABLE: "0"}
+_TOKENS_SINCE = (2, 52)
 
 
 @contextmanager
 def private_ray(*, local: bool) -> Iterator[None]:
     """For around `ray.init`. The dashboard's process would ask cloud metadata addresses where it
     is, whatever is set, so it is not started."""
-    with patch.dict(os.environ, {**(_LOCAL if local else {}), **os.environ}):
-        from ray._private.node import Node
+    import ray
+    from ray._private import ray_constants
+    from ray._private.node import Node
+    from ray._private.services import get_ray_address_from_environment as cluster_found
 
-        with patch.object(Node, "start_api_server", lambda *_, **__: None):
-            yield
+    if not ray.is_initialized() and (local or cluster_found(None, None) in (None, "local")):
+        _require_token(ray.__version__)
+    settings = {key: value for key, value in _LOCAL.items() if local and key not in os.environ}
+    reachable = ray_constants.ENABLE_RAY_CLUSTER and _REACHABLE not in settings
+    with (
+        patch.dict(os.environ, settings),
+        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", reachable),  # it was read on import
+        patch.object(Node, "start_api_server", lambda *_, **__: None),
+    ):
+        yield
+
+
+def _require_token(version: str) -> None:
+    """Without one, any user of this machine could run code in the cluster."""
+    if os.environ.get("RAY_AUTH_MODE") == "disabled":
+        return
+    if tuple(map(int, version.split(".")[:2])) < _TOKENS_SINCE:
+        raise ModelError(f'Ray {version} would be open to anyone: run pip install "ray>=2.52"')
+    from ray._raylet import Config
+
+    # These stay set, as Ray keeps the first token that it reads for the life of the process.
+    os.environ.setdefault("RAY_AUTH_MODE", "token")
+    Config.initialize("")  # it may have read the mode already
+    named = os.environ.get("RAY_AUTH_TOKEN") or os.environ.get("RAY_AUTH_TOKEN_PATH")
+    if not (named or (Path.home() / ".ray" / "auth_token").exists()):
+        os.environ["RAY_AUTH_TOKEN"] = token_hex(32)  # or Ray would leave one in the home folder

@@ -165,7 +165,7 @@ def started(spec: ModelSpec, replicas: int) -> Iterator[list[Callable[[], Engine
 @contextmanager
 def _cluster() -> Iterator[Any]:
     """The cluster that this process is in, or that `RAY_ADDRESS` names, or else a local one."""
-    address = os.environ.get("RAY_ADDRESS", "local")
+    address = os.environ.get("RAY_ADDRESS") or "local"
     with private_ray(local=address == "local"):
         import ray
 

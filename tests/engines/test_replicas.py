@@ -15,6 +15,7 @@ from ptts.core.engine import Request
 from ptts.core.errors import EngineLostError
 from ptts.core.sampling import Sampling
 from ptts.engines.loading import ModelSpec
+from ptts.engines.ray_start import private_ray
 from ptts.engines.replicas import _Actor, _share
 from tests.scripted import ScriptedEngine, says
 
@@ -97,6 +98,40 @@ def test_an_actor_must_fit_on_one_node():
         _share([{"GPU": 3}] * 2, ModelSpec(engine_args={"tensor_parallel_size": 2}), 3)
 
 
+_TOKENS = """
+import os, ray
+from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
+from ray._raylet import AuthenticationTokenLoader
+from ptts.engines.ray_start import private_ray
+
+for local in (True, False):  # for replicas, and for vLLM
+    with private_ray(local=local):
+        assert not (local and ray._private.ray_constants.ENABLE_RAY_CLUSTER)
+        ensure_token_if_auth_enabled()  # all that `ray.init` does about it
+        print(AuthenticationTokenLoader.instance().get_raw_token(), os.getenv("RAY_AUTH_TOKEN"))
+"""
+
+
+def test_ray_gets_a_token_that_is_in_no_file_unless_the_user_has_one(tmp_path):
+    def tokens():
+        inherited = {k: value for k, value in os.environ.items() if not k.startswith("RAY_")}
+        env = inherited | {"HOME": str(tmp_path), "RAY_TMPDIR": str(tmp_path)}
+        return subprocess.check_output([sys.executable, "-c", _TOKENS], env=env, text=True).split()
+
+    drawn, file = tokens(), tmp_path / ".ray" / "auth_token"
+    assert not file.exists()
+    assert (len(set(drawn)), len(drawn[0])) == (1, 64)
+    file.parent.mkdir(exist_ok=True)
+    file.write_text("mine")
+    assert (tokens(), file.read_text()) == (["mine", "None"] * 2, "mine")
+
+
+def test_a_ray_too_old_for_a_token_is_not_started(monkeypatch):
+    monkeypatch.setattr("ray.__version__", "2.48.0")
+    with pytest.raises(ptts.PttsError, match="open to anyone"), private_ray(local=True):
+        pass
+
+
 _KILLER = """
 import os, signal, subprocess, sys, time
 import psutil
@@ -107,6 +142,8 @@ while run.poll() is None and not (Path("out.jsonl").exists() and Path("out.jsonl
     time.sleep(0.02)
 family = {child: " ".join(child.cmdline()) for child in run.children(recursive=True)}
 assert not any("dashboard.py" in title for title in family.values())
+head = next(child for child, title in family.items() if "gcs_server" in title).environ()
+assert (head["RAY_AUTH_MODE"], len(head["RAY_AUTH_TOKEN"])) == ("token", 64)
 next(child for child, title in family.items() if title.startswith("ray::_Actor")).kill()
 sys.exit(run.wait())
 """
@@ -135,6 +172,7 @@ def test_two_real_replicas_give_each_problem_once_when_one_is_killed(tiny_model,
         timeout=240,
     )
     assert ended.returncode == 0, ended.stderr
+    assert not (tmp_path / ".ray" / "auth_token").exists()
     results = list(map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines()))
     assert Counter(result["id"] for result in results) == Counter(map(str, range(40)))
     assert any("run again" in note for result in results for note in result["notes"])
