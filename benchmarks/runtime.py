@@ -12,6 +12,7 @@ import ptts
 from ptts.core.engine import Capacity, Cue, Output, Request
 from ptts.core.plugins import Grader
 from ptts.core.problem import Question
+from ptts.core.families import ANY_THINKING
 from ptts.core.sampling import Sampling
 from ptts.core.tokens import Statistics
 from ptts.engines import FEATURES
@@ -22,6 +23,8 @@ WORD, END, CUE, ANSWER = range(4)
 
 class Format:
     sampling = Sampling()
+    length_scale = sampling.max_tokens
+    thinking = ANY_THINKING
 
     def instruction(self, grader: Grader) -> str:
         return ""

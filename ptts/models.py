@@ -11,11 +11,13 @@ from functools import partial
 from typing import Any
 
 from ptts.core.errors import UsageError, unknown
+from ptts.core.families import thinking_of
 from ptts.core.live import LiveModel
 from ptts.core.options import whole_number
-from ptts.core.plugins import Needs
+from ptts.core.plugins import Needs, n_of
 from ptts.core.pool import Pool
 from ptts.core.runtime import Model
+from ptts.core.sampling import Sampling
 from ptts.core.shared import Roles
 from ptts.engines import check_engine, check_features, load_engine
 from ptts.engines.loading import ModelSpec
@@ -85,12 +87,16 @@ class Models:
         for model in [self.main, *filter(None, players)]:
             check_features(model.name, model.features, plan.needs, plan.name)
 
+    def check_alive(self) -> None:
+        for model in self._live_models:
+            model.check_alive()
+
     def close(self) -> None:
         self._stack.close()
 
     def _main(self, spec: ModelSpec, replicas: int) -> Model:
         if spec.engine == "replay":
-            return ReplayModel(spec.engine_args)
+            return ReplayModel(spec.engine_args, thinking_of(spec.family_of("", None)))
         if replicas == 1:
             return self._live(spec)
         from ptts.engines.replicas import started
@@ -130,6 +136,8 @@ def checked_models(
         raise unknown("role", stray, wanted)
     engine = main.engine
     for plan in plans:
+        if engine != "replay" and not open_to_all:
+            check_variety(plan, {key: flags.get(key) for key in ("temperature", "top_k")})
         if engine == "auto" and not _serves("vllm", plan.needs):
             engine = "transformers"
             log.info("Engine: transformers, as vLLM cannot serve %s.", plan.name)
@@ -137,6 +145,16 @@ def checked_models(
         for name in [engine, *players]:
             check_engine(name, plan.needs, plan.name)
     return {**flags, "engine": engine}
+
+
+def check_variety(plan: Plan, sampling: Mapping[str, Any]) -> None:
+    """Greedy samples are copies of one trace, which would be paid for n times and look agreed."""
+    counts_on_it = getattr(plan.strategy, "samples_differ", True) and n_of(plan.strategy) > 1
+    if counts_on_it and Sampling().updated(**sampling).is_greedy:
+        raise UsageError(
+            f"at temperature 0 or top_k 1, all {n_of(plan.strategy)} samples would be the same: "
+            "raise it, or ask for one trace (n = 1, or the strategy single)"
+        )
 
 
 def _serves(engine: str, needs: Needs) -> bool:

@@ -7,16 +7,18 @@ import logging
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping
 from contextlib import aclosing
 from itertools import count
+from secrets import randbits
 from typing import Any, TypeVar
 
 from ptts.core.account import Run
+from ptts.core.engine import LogprobsKind
 from ptts.core.errors import UsageError
 from ptts.core.loop import LoopThread
 from ptts.core.options import whole_number
 from ptts.core.runtime import Again, Job, Outcome, Runtime
 from ptts.core.sampling import Sampling, derive_seed
 from ptts.engines.loading import ModelSpec
-from ptts.models import Models
+from ptts.models import Models, check_variety
 from ptts.plan import Plan
 from ptts.verifiers.graders import AllGraders
 
@@ -32,13 +34,14 @@ class Runner:
         *,
         replicas: int,
         roles: Mapping[str, Any],
-        seed: int,
+        seed: int | None,
         length_scale: int | None,
         unsafe_code: bool,
         sampling: Mapping[str, Any],
     ) -> None:
         self._sampling = _checked(sampling)  # a mistake here should not cost a model load
-        self._seed = whole_number("seed", seed)
+        # Or a trainer's ranks, and a server's restarts, would all draw the same samples.
+        self.seed = randbits(32) if seed is None else whole_number("seed", seed)
         self._length_scale = (
             None if length_scale is None else whole_number("length_scale", length_scale, 1)
         )
@@ -53,7 +56,11 @@ class Runner:
             raise
         self.model = self.models.main
         self._graders = AllGraders(unsafe_code)
-        self.runtime = Runtime(self.model, self._graders, self.models.roles)
+        self.runtime = Runtime(
+            self.model, self._graders, self.models.roles, self.models.check_alive
+        )
+        if seed is None:
+            log.info("Seed: %d.", self.seed)
 
     def sampling(self, of_call: Mapping[str, Any]) -> dict[str, Any]:
         """The values that the user has set, for one call or for all."""
@@ -67,6 +74,7 @@ class Runner:
         seed: int | None = None,
         sampling: Mapping[str, Any] | None = None,
         grade_traces: bool = False,
+        logprobs_kind: LogprobsKind | None = None,
         one_at_a_time: bool = False,
         again: Again | None = None,
     ) -> AsyncGenerator[Outcome]:
@@ -75,7 +83,9 @@ class Runner:
         self.models.check(plan)
         self.say_once(plan.verifier_name and f"Verifier: {plan.verifier_name}.")
         asked = self.sampling(sampling or {})
-        call = (self._seed, next(self._calls)) if seed is None else (whole_number("seed", seed), 0)
+        if self.model.name != "replay":
+            check_variety(plan, asked)
+        call = (self.seed, next(self._calls)) if seed is None else (whole_number("seed", seed), 0)
         run = Run(
             strategy=plan.strategy,
             aggregator=plan.aggregator,
@@ -85,6 +95,7 @@ class Runner:
             length_scale=self._length_scale,
             seed=derive_seed(*call),
             grade_traces=grade_traces,
+            logprobs_kind=logprobs_kind,
         )
         return self.runtime.run(run, jobs, one_at_a_time=one_at_a_time, again=again)
 

@@ -3,15 +3,15 @@
 import atexit
 import logging
 import os
-from collections.abc import Callable, Coroutine, Iterable, Mapping
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from dataclasses import replace
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 from ptts.core.collector import Collector, FirstN, Reward, skew_warning
-from ptts.core.engine import Engine
-from ptts.core.errors import UsageError
+from ptts.core.engine import Engine, LogprobsKind
+from ptts.core.errors import UsageError, unknown
 from ptts.core.plugins import Aggregator, Needs, Strategy, Verifier
 from ptts.core.problem import Problem
 from ptts.core.result import Result
@@ -33,8 +33,8 @@ class Solver:
     """A loaded model, ready to solve problems. Calls from several threads share its batch.
 
     `model` is an id, a folder or a `vllm.LLM` of your own. `sampling` takes `max_tokens`,
-    `temperature`, `top_p`, `top_k`, `min_p`, `repetition_penalty` and `stop`; what is left out
-    is as the model recommends.
+    `temperature`, `top_p`, `top_k`, `min_p`, `repetition_penalty`, `presence_penalty` and `stop`;
+    what is left out is as the model recommends. Without a `seed`, one is drawn.
     """
 
     def __init__(
@@ -46,13 +46,15 @@ class Solver:
         replicas: int = 1,
         roles: Mapping[str, Any] | None = None,
         speculate: str | None = None,
-        seed: int = 0,
+        seed: int | None = None,
         length_scale: int | None = None,
         engine_args: Mapping[str, Any] | None = None,
         lora: str | os.PathLike[str] | None = None,
         system_prompt: str | None = None,
         template_args: Mapping[str, Any] | None = None,
         instruction: str | None = None,
+        family: str | None = None,
+        thinking_markers: Sequence[str] | None = None,
         unsafe_code: bool = False,
         **sampling: Any,
     ) -> None:
@@ -66,6 +68,8 @@ class Solver:
             system_prompt=system_prompt,
             template_args=template_args or {},
             instruction=instruction,
+            family=family,
+            thinking_markers=thinking_markers,
         )
         _say_what_is_chosen()
         self._runner = Runner(
@@ -85,6 +89,11 @@ class Solver:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    @property
+    def seed(self) -> int:
+        """The one that was given or drawn. Another solver with it makes the same calls alike."""
+        return self._runner.seed
 
     @property
     def generated_tokens(self) -> int:
@@ -145,6 +154,7 @@ class Solver:
         reward: Reward | None = None,
         refill: int = 0,
         oversample: int = 0,
+        logprobs: LogprobsKind = "processed",
         strategy: str | Strategy | None = None,
         options: Mapping[str, Any] | None = None,
         aggregator: str | Aggregator | None = None,
@@ -158,10 +168,13 @@ class Solver:
         starts that many more traces and keeps the first n to finish. Under a `strategy`, the group
         is its traces, with the pruned ones masked. The rest is as for `solve`, but sampling is
         at temperature 1 and untruncated unless you set otherwise, whatever the model recommends.
+        Log-probabilities are those of the distribution that was sampled, unless they are "raw".
         """
         sampler = _sampler(strategy, oversample)
         plan = self._plan(sampler, n=n, options=options, aggregator=aggregator, verifier=verifier)
-        return self._thread.call(self._groups(plan, problems, reward, refill, seed, sampling))
+        return self._thread.call(
+            self._groups(plan, problems, reward, refill, logprobs, seed, sampling)
+        )
 
     async def arollouts(
         self,
@@ -171,6 +184,7 @@ class Solver:
         reward: Reward | None = None,
         refill: int = 0,
         oversample: int = 0,
+        logprobs: LogprobsKind = "processed",
         strategy: str | Strategy | None = None,
         options: Mapping[str, Any] | None = None,
         aggregator: str | Aggregator | None = None,
@@ -181,7 +195,7 @@ class Solver:
         """`rollouts` that leaves the caller's event loop free."""
         sampler = _sampler(strategy, oversample)
         plan = self._plan(sampler, n=n, options=options, aggregator=aggregator, verifier=verifier)
-        groups = self._groups(plan, problems, reward, refill, seed, sampling)
+        groups = self._groups(plan, problems, reward, refill, logprobs, seed, sampling)
         return await self._thread.acall(groups)
 
     def update_weights(
@@ -230,18 +244,22 @@ class Solver:
         problems: Problems,
         reward: Reward | None,
         refill: int,
+        kind: LogprobsKind,
         seed: int | None,
         sampling: Mapping[str, Any],
     ) -> Coroutine[Any, Any, list[Group]]:
-        asked, kind = self._runner.sampling(sampling), self._runner.model.logprobs
+        if kind not in get_args(LogprobsKind):
+            raise unknown("kind of log-probabilities", str(kind), get_args(LogprobsKind))
+        asked = self._runner.sampling(sampling)
         collector = Collector(plan.strategy, reward, refill, kind, lambda: self.weights_version)
-        self._runner.say_once(skew_warning(asked, kind), logging.WARNING)
+        self._runner.say_once(skew_warning(asked), logging.WARNING)
         outcomes = self._runner.outcomes(
             replace(plan, extra=Needs(("forks",), logprobs=0)),
             _listed(problems),
             seed=seed,
             sampling=NEUTRAL | asked,
             grade_traces=reward is None,
+            logprobs_kind=kind,
             again=collector.wants_more,
         )
         return collector.collected(outcomes)

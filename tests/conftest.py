@@ -28,13 +28,17 @@ def pytest_collection_modifyitems(items):
 def on_vllm():
     """One solver for the whole run, as vLLM is slow to start."""
     arguments = {"dtype": "float32", "max_model_len": 2048, "kv_cache_memory_bytes": 2**30}
-    with ptts.Solver(DEMO_MODEL, engine="vllm", engine_args=arguments) as solver:
+    with ptts.Solver(
+        DEMO_MODEL, engine="vllm", seed=0, max_tokens=256, engine_args=arguments
+    ) as solver:
         yield solver
 
 
 @pytest.fixture(scope="session")
 def on_transformers():
-    with ptts.Solver(DEMO_MODEL, engine="transformers", engine_args={"dtype": "float32"}) as solver:
+    with ptts.Solver(
+        DEMO_MODEL, engine="transformers", seed=0, max_tokens=256, engine_args={"dtype": "float32"}
+    ) as solver:
         yield solver
 
 

@@ -9,7 +9,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ptts.cli.options import field_options, response_field_option, unsafe_code_option
+from ptts.cli.options import (
+    field_options,
+    response_field_option,
+    thinking_options,
+    unsafe_code_option,
+)
 from ptts.core.errors import UsageError
 
 if TYPE_CHECKING:
@@ -22,6 +27,7 @@ _MOST_ERRORS_SHOWN = 10
 @click.argument("responses")
 @field_options
 @response_field_option
+@thinking_options
 @click.option(
     "-o",
     "--output",
@@ -31,17 +37,25 @@ _MOST_ERRORS_SHOWN = 10
 @click.option("--overwrite", is_flag=True, help="Replace an output file that exists.")
 @unsafe_code_option
 def grade(
-    responses: str, fields: dict[str, str], output: Path | None, overwrite: bool, unsafe_code: bool
+    responses: str,
+    fields: dict[str, str],
+    family: str | None,
+    thinking_markers: tuple[str, str] | None,
+    output: Path | None,
+    overwrite: bool,
+    unsafe_code: bool,
 ) -> None:
     """Grade a file of problems that each have a response."""
     import asyncio
 
     from ptts.cli.terminal import set_up_logging
+    from ptts.core.families import named_family, thinking_of
     from ptts.eval.grading import grade_all
     from ptts.files.problems import read_responses
     from ptts.verifiers.graders import AllGraders
 
     set_up_logging(verbose=False)
+    thinking = thinking_of(named_family(family, thinking_markers))
     output = None if str(output) == "-" else output
     if output:
         _check_output(output, Path(responses), overwrite)
@@ -52,7 +66,7 @@ def grade(
         if coding := next((problem for problem, _ in pairs if problem.question.code), None):
             graders(coding.question)  # refuses now if there is no sandbox
         with _writer(output) as write:
-            totals = asyncio.run(grade_all(pairs, graders, write))
+            totals = asyncio.run(grade_all(pairs, graders, write, thinking))
     _print_summary(totals)
     if totals.failed or totals.undecided:
         raise SystemExit(1)

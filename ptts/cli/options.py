@@ -36,6 +36,11 @@ def _roles(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) 
     return roles
 
 
+def _seed() -> int | None:
+    """A run that is written down can be repeated. A server must not repeat itself on a restart."""
+    return None if click.get_current_context().command.name == "serve" else 0
+
+
 def _stack(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     def apply(command: F) -> F:
         for decorator in reversed(decorators):
@@ -138,6 +143,16 @@ unsafe_code_option = click.option(
     "--unsafe-code", is_flag=True, help="Run a model's code even where there is no sandbox."
 )
 
+thinking_options = _stack(
+    click.option("--family", metavar="NAME", help="Such as qwen3; by default as the model shows."),
+    click.option(
+        "--thinking-markers",
+        nargs=2,
+        metavar="OPEN CLOSE",
+        help="What stands around the thinking, for a model of no known family.",
+    ),
+)
+
 # Named as `Solver` names them, so that they can be passed on as they are.
 model_options = _stack(
     click.option("--model", metavar="ID_OR_FOLDER", help="By default one that suits the machine."),
@@ -157,12 +172,14 @@ model_options = _stack(
     click.option("--system-prompt", metavar="TEXT", help="A system message."),
     click.option("--instruction", metavar="TEXT", help="Replaces the answer instruction."),
     _key_values("--template-arg", "template_args", _arguments, "For the chat template."),
+    thinking_options,
     click.option("--temperature", type=float, help="By default as the model recommends."),
     click.option("--top-p", type=float, help="By default as the model recommends."),
     click.option("--top-k", type=int, help="By default as the model recommends."),
+    click.option("--presence-penalty", type=float, help="By default as the model recommends."),
     click.option("--max-tokens", type=int, help="The most tokens in one trace."),
-    click.option("--length-scale", type=int, help="What depths scale with; by default max-tokens."),
-    click.option("--seed", type=int, default=0, show_default=True),
+    click.option("--length-scale", type=int, help="What depths scale with: twice a usual trace."),
+    click.option("--seed", type=int, default=_seed, help="By default 0; serve draws one."),
     unsafe_code_option,
 )
 

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ptts.core.engine import LogprobsKind
 from ptts.core.errors import UndecidedError
 from ptts.core.plugins import Aggregator, Grader, Needs, Strategy, Verifier
 from ptts.core.problem import Question
@@ -23,6 +24,8 @@ class Run:
     seed: int
     """Derived from the solver's seed and the call's number."""
     grade_traces: bool = False
+    logprobs_kind: LogprobsKind | None = None
+    """None leaves it to the engine."""
 
 
 @dataclass(kw_only=True)

@@ -121,16 +121,11 @@ class Collector:
         )
 
 
-def skew_warning(sampling: Mapping[str, Any], logprobs_kind: str) -> str | None:
+def skew_warning(sampling: Mapping[str, Any]) -> str | None:
     """Says where these values make a trainer's ratios differ from 1 for an unchanged policy."""
     changed = [key for key, neutral in NEUTRAL.items() if sampling.get(key, neutral) != neutral]
     if skewing := [key for key in changed if key != "temperature" and sampling[key] != -1]:
         return f"Rollouts with {' and '.join(skewing)} are not samples of the trainer's policy."
-    if "temperature" in changed and logprobs_kind == "raw":
-        return (
-            "Rollout log-probabilities are raw: they leave out the temperature. To include it, "
-            "set the engine argument logprobs_mode=processed_logprobs."
-        )
     return None
 
 

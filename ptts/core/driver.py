@@ -16,6 +16,9 @@ from ptts.core.watch import Watch, first_hit
 
 T = TypeVar("T")
 
+# One failed step may be a problem's fault. So many in a row are the engine's.
+MOST_FAILURES = 3
+
 
 class Stops:
     """A request's stop conditions. They are checked between steps, so none is overshot."""
@@ -42,6 +45,7 @@ class Driver:
         self.lost = False
         self.failures = 0
         """How often the engine has failed since its last good step."""
+        self.last_failure: ModelError | None = None
         self._deliver = deliver
         self._commands: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._live: dict[int, Stops | None] = {}
@@ -148,7 +152,7 @@ class Driver:
             _with_surplus(output, late)
 
     def _fail_all(self, failure: ModelError) -> None:
-        self.failures += 1
+        self.failures, self.last_failure = self.failures + 1, failure
         lost, self._live = list(self._live), {}
         self._outbox += [Output(id_, error=failure) for id_ in lost]
         # The engine may be beyond even this, and its first failure is the one to report.

@@ -11,8 +11,12 @@ from ptts.core.decoding import Decoding
 from ptts.core.plugins import Grader
 from ptts.core.problem import Question
 from ptts.core.sampling import Sampling
+from ptts.core.thinking import Thinking
 from ptts.core.tokens import Statistics
 from ptts.core.watch import Watch
+
+LogprobsKind = Literal["raw", "processed"]
+"""Whether log-probabilities are taken before temperature, truncation and penalties, or after."""
 
 
 @dataclass(slots=True)
@@ -25,6 +29,8 @@ class Request:
     seed: int
     logprobs: int | None = None
     """None for no statistics, 0 for the sampled token's, k for the k likeliest as well."""
+    logprobs_kind: LogprobsKind | None = None
+    """One of `Capacity.logprobs`. None for the engine's default."""
     alternatives: bool = False
     """Whether those k tokens are read, and not only the confidence that they make."""
     origin: tuple[int, ...] = ()
@@ -80,8 +86,10 @@ class Capacity:
     max_requests: int
     """How many requests decode at once."""
     max_logprobs: int = 20
-    logprobs: Literal["raw", "processed"] = "raw"
-    """Whether they are taken before temperature and truncation, or after."""
+    logprobs: tuple[LogprobsKind, ...] = ("raw",)
+    """The kinds that it can give, its default first."""
+    penalises_whole_reply: bool = False
+    """Whether a presence penalty also counts the part of a reply that came in the prompt."""
 
 
 class Format(Protocol):
@@ -91,6 +99,7 @@ class Format(Protocol):
     """What its makers recommend, with a limit that no ordinary reply reaches."""
     length_scale: int
     """About twice the length of a usual trace."""
+    thinking: Thinking
 
     def instruction(self, grader: Grader) -> str:
         """What is added to a question so that the answer can be found."""
@@ -112,6 +121,8 @@ class Cue:
     text: str
     max_tokens: int
     done: Watch
+    lead: str = ""
+    """What comes before `text`: the end of any thinking, or a line break."""
 
 
 class Engine(Protocol):

@@ -6,20 +6,27 @@ from dataclasses import replace
 from typing import Any
 
 from ptts.core.account import Account
+from ptts.core.driver import MOST_FAILURES
 from ptts.core.engine import Engine, Trainable
-from ptts.core.errors import PromptTooLongError, UsageError
+from ptts.core.errors import EngineLostError, PromptTooLongError, UsageError
 from ptts.core.live_tape import GREEDY, LiveTape, Prompt, named
+from ptts.core.plugins import needs_of
 from ptts.core.problem import Question
 from ptts.core.recording import Recording
 from ptts.core.sampling import Sampling
-from ptts.core.scheduler import Scheduler, Tenant
+from ptts.core.scheduler import Scheduler
 from ptts.core.source import Opening, Place, Tape
 from ptts.core.tokens import Tokens
 
 _FORGETTING = 0.05
-# Unless the user sets `max_tokens`, a fifth of the context is left for the prompt.
-_REPLY_SHARE = 0.8
+# Unless the user sets `max_tokens`, so much of the context is left for the prompt, or a fifth.
+_PROMPT_TOKENS = 2_048
 _VERDICT_LOGPROBS = 20
+
+
+def default_limit(recommended: int, context: int) -> int:
+    """The most tokens in a trace, where the user has not said."""
+    return min(recommended, context - min(_PROMPT_TOKENS, context // 5))
 
 
 class LiveModel:
@@ -29,12 +36,13 @@ class LiveModel:
         self.scheduler = Scheduler(load, loop)
         self.engine = self.scheduler.driver.engine
         self.name, self.features = self.engine.name, self.engine.features
-        self.logprobs: str = self.engine.capacity.logprobs
+        self.logprobs = self.engine.capacity.logprobs
         recommended = self.engine.format.sampling
-        roomy = int(self.engine.capacity.context_length * _REPLY_SHARE)
-        self.sampling = replace(recommended, max_tokens=min(recommended.max_tokens, roomy))
-        scale = getattr(self.engine.format, "length_scale", recommended.max_tokens)
-        self.length_scale: int = min(scale, self.engine.capacity.context_length)
+        limit = default_limit(recommended.max_tokens, self.engine.capacity.context_length)
+        self.sampling = replace(recommended, max_tokens=limit)
+        self.length_scale = min(
+            self.engine.format.length_scale, self.engine.capacity.context_length
+        )
         self._mean_length: float | None = None
 
     @property
@@ -52,7 +60,14 @@ class LiveModel:
                 f"{wanted} log-probabilities a token are needed, and the engine gives "
                 f"{self.engine.capacity.max_logprobs}: raise the engine argument max_logprobs"
             )
-        return LiveSource(self, self.scheduler.enter(), account)
+        return LiveSource(self, account)
+
+    def check_alive(self) -> None:
+        """A fault on a GPU lasts for the process, so every further problem would fail too."""
+        driver = self.scheduler.driver
+        if driver.failures >= MOST_FAILURES and not driver.lost:
+            driver.failures = 0  # a later call may try again
+            raise EngineLostError(f"{driver.last_failure} ({MOST_FAILURES} times in a row)")
 
     async def change(self, action: Callable[[Trainable], None]) -> None:
         if not isinstance(engine := self.engine, Trainable):
@@ -76,20 +91,20 @@ class LiveModel:
 
 
 class LiveSource:
-    def __init__(self, model: LiveModel, tenant: Tenant, account: Account) -> None:
+    def __init__(self, model: LiveModel, account: Account) -> None:
         self.model = model
-        self.tenant = tenant
         self.account = account
         self.features = model.features
         self.format = model.engine.format
         self.encode = self.format.encode
-        self._sampling = self.changed(model.sampling, account.run.sampling)
-        self.max_tokens = self._sampling.max_tokens
         self._capacity = model.engine.capacity
+        self._sampling = self._run_sampling()
+        self.max_tokens = self._sampling.max_tokens
         self.length_scale = min(self.max_tokens, model.length_scale)
         self.instruction = self.format.instruction(account.grader)
         self._in_flight: set[LiveTape] = set()
         self._idle = asyncio.Event()
+        self.tenant = model.scheduler.enter()
 
     def room(self, question: Question | None = None, *, think: bool = True) -> int:
         return self._capacity.context_length - len(self._prompt(question, think).ids)
@@ -123,6 +138,22 @@ class LiveSource:
             return sampling
         return replace(sampling, stop=(*sampling.stop, *self.model.sampling.stop))
 
+    def check(self, sampling: Sampling, *, continued: bool) -> None:
+        """Refuse what the engine would get wrong. A trace is `continued` by a resume or a fork."""
+        engine, kind = self.model.name, self.account.run.logprobs_kind
+        if continued and sampling.presence_penalty and not self._capacity.penalises_whole_reply:
+            raise UsageError(
+                f"on the {engine} engine a presence penalty would start afresh at each resume or "
+                "fork: set presence_penalty to 0"
+            )
+        if kind and kind not in self._capacity.logprobs and sampling.reshapes:
+            given = self._capacity.logprobs[0]
+            raise UsageError(
+                f"this {engine} engine gives {given} log-probabilities only, "
+                f"and with these sampling values they differ from the {kind} ones. Start it with "
+                f'logprobs_mode={kind}_logprobs, or ask for logprobs="{given}".'
+            )
+
     async def close(self) -> None:
         try:
             for tape in list(self._in_flight):
@@ -147,6 +178,19 @@ class LiveSource:
         self._in_flight.remove(tape)
         if not self._in_flight:
             self._idle.set()
+
+    def _run_sampling(self) -> Sampling:
+        run, sampling = self.account.run, self.model.sampling
+        continued = not {"resumes", "forks"}.isdisjoint(needs_of(run.strategy).features)
+        restarts = continued and not self._capacity.penalises_whole_reply
+        if restarts and sampling.presence_penalty and "presence_penalty" not in run.sampling:
+            self.account.note(
+                "the model's presence penalty was left out, as resumes would reset it"
+            )
+            sampling = replace(sampling, presence_penalty=0.0)
+        sampling = self.changed(sampling, run.sampling)
+        self.check(sampling, continued=continued)
+        return sampling
 
     def _prompt(self, question: Question | None, think: bool) -> Prompt:
         if question is None:

@@ -3,16 +3,19 @@
 from array import array
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from math import isfinite
 from typing import TYPE_CHECKING, Any, Literal
 
 from ptts.core.clock import Clock
 from ptts.core.decoding import Decoding
 from ptts.core.driver import Stops
 from ptts.core.engine import Cue, Output, Request
+from ptts.core.errors import ModelError
 from ptts.core.sampling import Sampling, derive_seed
 from ptts.core.scheduler import Holder
 from ptts.core.source import Piece, Place, Splice, Tape
-from ptts.core.tokens import DECODE_CONTEXT, Tokens
+from ptts.core.thinking import Parts
+from ptts.core.tokens import DECODE_CONTEXT, Statistics, Tokens
 from ptts.core.watch import Condition, Strings, Watch, new_watch
 
 if TYPE_CHECKING:
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
 
 # A trace that has outgrown the typical length is expected to grow by this factor.
 _HEADROOM = 1.25
+_BROKEN = "the model gave a log-probability that is not a finite number: are its weights sound?"
 
 GREEDY = frozenset({"temperature", "max_tokens"})
 """What a probe or a verdict sets."""
@@ -82,6 +86,7 @@ class LiveTape:
         if self.length >= ceiling:
             self.finish = "cutoff"
             return
+        self._source.check(self._sampling, continued=self.length > sum(map(len, self.inserted)))
         self._watches: dict[Literal["end", "halt"], Watch] = {}
         if self._cue:
             self._watches["end"] = new_watch(self._cue.done)
@@ -136,7 +141,7 @@ class LiveTape:
         cue = self._source.format.cue(self.text(length))
         tokens = Tokens(self.tokens.decode, None)
         tokens.insert(self.tokens.ids[:length])
-        tokens.insert(self._source.encode(cue.text))
+        tokens.insert(self._source.encode(cue.lead + cue.text))
         room = self._source.model.engine.capacity.context_length - len(self.prompt_ids)
         greedy = Sampling(temperature=0, max_tokens=min(len(tokens.ids) + cue.max_tokens, room))
         probe = LiveTape(self._source, place, self._prompt, greedy, tokens, parent=self)
@@ -152,15 +157,19 @@ class LiveTape:
             text = text[: min((at for at in starts if at >= 0), default=None)]
         return self._prompt.opened + text
 
+    def parts(self, length: int) -> Parts:
+        whole = self.finish == "end" and length == self.length
+        return self._source.format.thinking.split(self.text(length), cut=not whole)
+
     def answer(self) -> str | None:
         if self._answer is None:
             if self._cue:
                 said = self.tokens.decode(self.tokens.ids[self._inherited :])
-                text = self._cue.text + said
+                reply = self._cue.text + said
             else:
-                text = self.text(self.length)
+                reply = self.parts(self.length).reply
             grader = self._source.account.grader
-            self._answer = (grader.extract(text, truncated=self.finish == "cutoff"),)
+            self._answer = (grader.extract(reply, truncated=self.finish == "cutoff"),)
         return self._answer[0]
 
     def due(self) -> int | None:
@@ -185,6 +194,7 @@ class LiveTape:
             max_tokens=self._target - self.length,
             seed=derive_seed(account.seed, self._place, self._plays),
             logprobs=self.tokens.k,
+            logprobs_kind=account.run.logprobs_kind if self._sampling.reshapes else None,
             alternatives=self.tokens.alternatives,
             origin=(account.position, *self._place),
             scored=self.scored,
@@ -204,6 +214,8 @@ class LiveTape:
         self._usage.generated_tokens += count
         if self._cut or output.is_eventful():
             self._receive_more_than_tokens(output)
+        elif output.statistics and not output.statistics.is_sound():
+            self._clock.fail(ModelError(_BROKEN))
         else:
             self.tokens.extend(output.tokens, output.statistics)
             self.length += count
@@ -220,6 +232,9 @@ class LiveTape:
             return
         if output.error:
             self._clock.fail(output.error)
+            return
+        if not (isfinite(sum(output.scores)) and (output.statistics or Statistics()).is_sound()):
+            self._clock.fail(ModelError(_BROKEN))
             return
         if output.scores:
             self.tokens.logprobs[-self.scored :] = array("f", output.scores)

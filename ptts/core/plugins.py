@@ -99,6 +99,9 @@ class Strategy(Configurable, ABC):
     default_aggregator: ClassVar[str] = "majority"
     """What `ctx.choose` uses unless the run names another."""
 
+    samples_differ: ClassVar[bool] = True
+    """Whether it counts on sampling to make its n traces differ. If so, greedy is refused."""
+
     @property
     def needs(self) -> Needs:
         return Needs()
@@ -144,7 +147,7 @@ class Grader(ABC):
 
     @abstractmethod
     def extract(self, text: str, *, truncated: bool) -> str | None:
-        """The answer that a reply gives, in canonical form."""
+        """The answer that a reply gives, in canonical form. The thinking has been taken off."""
 
     @abstractmethod
     async def same(self, first: str, second: str) -> bool:

@@ -9,6 +9,7 @@ from typing import Protocol
 
 from ptts.core.account import Account, Run
 from ptts.core.context import Context
+from ptts.core.engine import LogprobsKind
 from ptts.core.errors import EngineLostError, UsageError, describe
 from ptts.core.helpers import Helpers
 from ptts.core.plugins import Choice, Graders
@@ -32,7 +33,7 @@ class Model(Changeable, Protocol):
 
     name: str
     features: frozenset[str]
-    logprobs: str
+    logprobs: tuple[LogprobsKind, ...]
 
     async def open(self, account: Account, recording: Recording | None) -> Source:
         """Wait until there is room for one more problem. Raising refuses the whole run."""
@@ -66,7 +67,11 @@ Again = Callable[[Outcome], Awaitable[bool]]
 
 
 class Runtime:
-    def __init__(self, model: Model, graders: Graders, roles: Roles) -> None:
+    def __init__(
+        self, model: Model, graders: Graders, roles: Roles, check_engines: Callable[[], None]
+    ) -> None:
+        """`check_engines` is called before each problem opens. Raising ends the run."""
+        self._check_engines = check_engines
         self.helpers = Helpers()
         self.weights = Weights(model)
         self._model = model
@@ -121,6 +126,7 @@ class Runtime:
             await asyncio.wait([feeder])
 
     async def _open(self, run: Run, job: Job) -> Shared:
+        self._check_engines()
         problem = job.problem
         account = Account(
             run=run,
@@ -185,6 +191,10 @@ async def _choose(shared: Shared) -> Choice:
         usage.seconds = round(usage.seconds + perf_counter() - began, 6)
     if not isinstance(choice, Choice):
         raise UsageError(f"a strategy must return a Choice, not {type(choice).__name__}")
+    if choice.trace and choice.trace.truncated:
+        # An essay that breaks off is still the best that there is, but nobody vouches for it.
+        confidence = 0.0 if ctx.question.open_ended else choice.confidence
+        return replace(choice, stop_reason="length", confidence=confidence)
     return choice
 
 

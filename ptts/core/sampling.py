@@ -20,6 +20,16 @@ class Sampling(Configurable):
     )
     stop: tuple[str, ...] = option((), "strings that end a trace and are left out of its text")
 
+    @property
+    def is_greedy(self) -> bool:
+        return self.temperature < 1e-5 or self.top_k == 1
+
+    @property
+    def reshapes(self) -> bool:
+        """Whether tokens are drawn from another distribution than the model's own."""
+        values = {name: getattr(self, name) for name in NEUTRAL} | {"top_k": max(self.top_k, 0)}
+        return values != NEUTRAL and not self.is_greedy
+
     def updated(self, **values: Any) -> "Sampling":
         """A copy with these values, where None means "leave as it is"."""
         given = {key: value for key, value in values.items() if value is not None}

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 from ptts.core.clock import Clock
 from ptts.core.decoding import Decoding
 from ptts.core.problem import Question
+from ptts.core.thinking import Parts
 from ptts.core.tokens import Tokens
 from ptts.core.watch import Condition
 
@@ -61,6 +62,9 @@ class Tape(Protocol):
         """A tape that, once played, answers as this one would have at `length`."""
 
     def text(self, length: int) -> str: ...
+
+    def parts(self, length: int) -> Parts:
+        """Its text, as thinking and reply."""
 
     def answer(self) -> str | None:
         """The answer of a tape that has finished."""

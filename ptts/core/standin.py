@@ -25,6 +25,10 @@ class StandIn(Trace):
         return self._choice.text
 
     @property
+    def reply(self) -> str:
+        return super().reply if self._choice.trace else self._choice.text.strip()
+
+    @property
     def answer(self) -> str | None:
         return self._choice.answer
 

@@ -3,6 +3,7 @@
 from array import array
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from math import isfinite, nan
 
 from ptts.core.errors import UsageError
 
@@ -10,6 +11,8 @@ Decode = Callable[[Sequence[int]], str]
 
 # Enough tokens before one to complete its first character and to settle its leading space.
 DECODE_CONTEXT = 4
+# A token that could not have been drawn has minus infinity, which servers write as this.
+_MASKED = -9999.0
 
 
 @dataclass(slots=True)
@@ -26,13 +29,21 @@ class Statistics:
     @classmethod
     def of(cls, logprob: float, top_logprobs: list[float], top_ids: list[int]) -> "Statistics":
         """For one token. Without `top_ids`, only the confidence is kept of the likeliest."""
-        confidences = [-sum(top_logprobs) / len(top_logprobs)] if top_logprobs else []
+        possible = top_logprobs
+        if top_logprobs and top_logprobs[-1] <= _MASKED:
+            possible = [value for value in top_logprobs if not value <= _MASKED] or [nan]
+        if logprob <= _MASKED:  # as OpenAI gives a sampled token that is not among the likeliest
+            logprob = possible[-1] if possible else nan
+        confidences = [-sum(possible) / len(possible)] if possible else []
         return cls([logprob], confidences, top_ids, top_logprobs if top_ids else [])
 
     @classmethod
     def blank(cls, tokens: int, k: int) -> "Statistics":
         """For tokens that were not sampled."""
         return cls([0.0] * tokens, [0.0] * tokens * (k > 0), [0] * tokens * k, [0.0] * tokens * k)
+
+    def is_sound(self) -> bool:
+        return isfinite(sum(self.logprobs) + sum(self.confidences))
 
     def join(self, later: "Statistics") -> "Statistics":
         """In place."""
@@ -178,12 +189,16 @@ class Token:
 
     @property
     def top_ids(self) -> Sequence[int]:
-        """The likeliest tokens here, best first. Empty for tokens inherited or given."""
-        return self._tokens.require(alternatives=True).top_ids[self._tokens.top_row(self._at)]
+        """The likeliest that could be drawn, best first. Empty for tokens inherited or given."""
+        possible = len(self.top_logprobs)
+        return self._tokens.top_ids[self._tokens.top_row(self._at)][:possible]
 
     @property
     def top_logprobs(self) -> Sequence[float]:
-        return self._tokens.require(alternatives=True).top_logprobs[self._tokens.top_row(self._at)]
+        row = self._tokens.require(alternatives=True).top_logprobs[self._tokens.top_row(self._at)]
+        while row and row[-1] <= _MASKED:
+            row.pop()
+        return row
 
     @property
     def alternatives(self) -> dict[str, float]:

@@ -8,7 +8,6 @@ import numpy as np
 from ptts.core.clock import Clock
 from ptts.core.errors import UsageError
 from ptts.core.source import Place, Tape
-from ptts.core.thinking import outside_thinking
 from ptts.core.tokens import Token
 from ptts.core.watch import Condition, Watch, first_hit, new_watch
 
@@ -66,7 +65,12 @@ class Trace:
     @property
     def reply(self) -> str:
         """Its text without the thinking, and so empty while it still thinks."""
-        return outside_thinking(self.text).strip()
+        return self._tape.parts(self.length).reply.strip()
+
+    @property
+    def thinking(self) -> str:
+        """Its thinking so far, without the markers."""
+        return self._tape.parts(self.length).thought
 
     @property
     def latest(self) -> str:

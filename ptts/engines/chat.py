@@ -2,24 +2,38 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 from ptts.core.engine import Cue
 from ptts.core.errors import UsageError, describe
+from ptts.core.families import Family, thinking_of
 from ptts.core.plugins import Grader
 from ptts.core.problem import Question
 from ptts.core.sampling import NEUTRAL, Sampling
 from ptts.core.tokens import Token
 from ptts.engines.loading import ModelSpec, read_config
+from ptts.engines.templates import Rendered, template_of
 
 BOX_INSTRUCTION = "Work through the problem step by step, then give the final answer in \\boxed{}."
 
 # Below this many weights in its layers, asking for a box costs a model most of its accuracy.
 _TINY_MODEL = 500_000_000
-_MAX_TOKENS = {"thinking": 32_768, "tiny": 256, "other": 2_048}
-_UNLESS_RECOMMENDED = {"temperature": 0.7}
-_BASE_LABELS = {"user": "Question: ", "assistant": "Answer: "}
-_OPEN_THOUGHT = re.compile(r"<think>\s*\Z")
+UNLESS_RECOMMENDED = {"temperature": 0.7}
+
+
+class Lengths(NamedTuple):
+    scale: int
+    """About twice a usual trace."""
+    limit: int
+    """Beyond any ordinary reply. It is there to end one that goes round in circles."""
+
+    @classmethod
+    def thinking(cls, family: Family) -> "Lengths":
+        return cls(2 * family.usual_length, 81_920)
+
+
+_TINY, _PLAIN, SWITCHED_OFF = Lengths(256, 2_048), Lengths(2_048, 8_192), Lengths(4_096, 16_384)
 
 
 class ChatFormat:
@@ -33,43 +47,48 @@ class ChatFormat:
         if tokenizer is None or isinstance(tokenizer, str):
             tokenizer = AutoTokenizer.from_pretrained(tokenizer or model, **hub_args)
         self.tokenizer = tokenizer
-        self._system_prompt = spec.system_prompt
-        self._template_args = dict(spec.template_args)
-        self._template = self._template_args.get("chat_template") or tokenizer.chat_template
+        self._spec = spec
+        self._template = template_of(
+            model, tokenizer, spec.template_args.get("chat_template"), hub_args
+        )
 
         generation = _generation_config(model, hub_args)
         ends = generation.get("eos_token_id", getattr(self.config, "eos_token_id", None))
         ends = [*(ends if isinstance(ends, list) else [ends]), tokenizer.eos_token_id]
         self.end_ids = frozenset(id_ for id_ in ends if id_ is not None)
 
-        switched_off = _closes_thought(self._render(Question("?")))
-        self._thinks = "think>" in str(self._template) and not switched_off
-        kind = "thinking" if self._thinks else "tiny" if self._is_tiny() else "other"
-        self._for_maths = "" if kind == "tiny" else BOX_INSTRUCTION
-        self._given_instruction = spec.instruction
-        self.sampling = Sampling(max_tokens=_MAX_TOKENS[kind]).updated(
-            **_UNLESS_RECOMMENDED | {k: generation[k] for k in NEUTRAL if k in generation},
-            stop=None if self._template else "\n" + _BASE_LABELS["user"].strip(),
-        )
+        self._family = family = spec.family_of(model, self._template.source)
+        self.thinking = thinking_of(family, "written")
+        recommended: dict[str, Any] = dict(UNLESS_RECOMMENDED)
+        if family and self._thinks_after(self._render(Question("?")).text):
+            # It may leave the opening marker out, as R1's distils do under their first template.
+            self.thinking = thinking_of(family, "unknown")
+            lengths = Lengths.thinking(family)
+            recommended |= family.sampling
+        else:
+            lengths = SWITCHED_OFF if family else _TINY if self._is_tiny() else _PLAIN
+        self._for_maths = "" if lengths is _TINY else BOX_INSTRUCTION
+        self.length_scale = lengths.scale
+        usual = Sampling(max_tokens=lengths.limit, stop=self._template.stop).updated(**recommended)
+        own = usual.updated(**{key: generation[key] for key in NEUTRAL if key in generation})
+        # Some checkpoints ask for greedy decoding, which would make all samples one.
+        self.sampling = usual if own.is_greedy else own
 
     def instruction(self, grader: Grader) -> str:
-        given = self._given_instruction
+        given = self._spec.instruction
         return grader.instruction(self._for_maths) if given is None else given
 
     def prompt(self, question: Question, *, think: bool = True) -> tuple[list[int], str]:
         if question.verbatim:
-            return self.tokenizer.encode(question.text, verbose=False), ""
-        if think or not self._thinks:
-            text = self._render(question)
-        elif not _closes_thought(text := self._render(question, enable_thinking=False)):
-            text = _OPEN_THOUGHT.sub("", text) + "<think>\n\n</think>\n\n"
-        # A template writes its own special tokens, so adding them would double the first.
-        ids = self.tokenizer.encode(text, add_special_tokens=not self._template, verbose=False)
-        opened = _OPEN_THOUGHT.search(text)
-        return ids, opened[0] if opened else ""
+            text, ids = question.text, self.tokenizer.encode(question.text, verbose=False)
+        else:
+            text, ids = self._render(question)
+            if not think and self._family and self._thinks_after(text):
+                return self._without_thinking(self._family, question, Rendered(text, ids)), ""
+        return ids, self.thinking.opened_by(text)
 
     def encode(self, text: str) -> list[int]:
-        return list(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
+        return self._template.encode(text)
 
     def decode(self, ids: Sequence[int]) -> str:
         if ids and ids[-1] in self.end_ids:
@@ -77,22 +96,31 @@ class ChatFormat:
         return str(self.tokenizer.decode(list(ids), clean_up_tokenization_spaces=False))
 
     def cue(self, text: str) -> Cue:
-        thinking = text.rfind("<think>") > text.rfind("</think>")
-        lead = "\n</think>\n\n" if thinking else "\n\n"
-        if thinking or self._for_maths:
-            return Cue(lead + "The final answer is \\boxed{", 32, _BoxClosed())
-        return Cue(lead + "So the answer is", 16, _SentenceEnded())
+        unclosed = self.thinking.split(text).unclosed
+        lead = unclosed.rest_of_closing(text) if unclosed else "\n\n"
+        if unclosed or self._for_maths:
+            return Cue("The final answer is \\boxed{", 32, _BoxClosed(), lead)
+        return Cue("So the answer is", 16, _SentenceEnded(), lead)
 
-    def _render(self, question: Question, **template_args: Any) -> str:
-        messages = messages_of(question, self._system_prompt)
-        if not self._template:
-            turns = [_BASE_LABELS.get(m["role"], "") + m["content"] for m in messages]
-            return "\n".join([*turns, _BASE_LABELS["assistant"].strip()])
+    def _render(self, question: Question, **template_args: Any) -> Rendered:
+        messages = messages_of(question, self._spec.system_prompt)
         try:
-            arguments = {"add_generation_prompt": True, **self._template_args, **template_args}
-            return str(self.tokenizer.apply_chat_template(messages, **arguments, tokenize=False))
+            return self._template.render(messages, {**self._spec.template_args, **template_args})
         except Exception as error:
             raise UsageError(f"the chat template refused the prompt: {describe(error)}") from error
+
+    def _thinks_after(self, prompt: str) -> bool:
+        if self._family is None or prompt.rstrip().endswith(self._family.markers.close):
+            return False
+        return bool(self.thinking.opened_by(prompt) or re.search(self._family.thinks_if, prompt))
+
+    def _without_thinking(self, family: Family, question: Question, prompt: Rendered) -> list[int]:
+        with suppress(UsageError):  # not every member of a family has its switch
+            prompt = self._render(question, **family.switch_off)
+        if not self._thinks_after(prompt.text):
+            return prompt.ids
+        opening = "" if self.thinking.opened_by(prompt.text) else family.markers.open
+        return prompt.ids + self.encode(opening + family.markers.closing)
 
     def _is_tiny(self) -> bool:
         layers = getattr(self.config, "num_hidden_layers", None)
@@ -132,10 +160,6 @@ class _SentenceEnded:
     def __call__(self, token: Token) -> bool:
         self._text += token.text
         return self._END.search(self._text) is not None
-
-
-def _closes_thought(prompt: str) -> bool:
-    return prompt.rstrip().endswith("</think>")
 
 
 def _generation_config(model: str, hub_args: dict[str, Any]) -> dict[str, Any]:

@@ -2,15 +2,17 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
+from ptts.core.engine import LogprobsKind
 from ptts.core.errors import ModelError, PttsError, UsageError, describe
+from ptts.core.families import Family, named_family, recognised_family
 
-LOGPROBS_MODES: dict[str, Literal["raw", "processed"]] = {
+LOGPROBS_MODES: dict[str, LogprobsKind] = {
     "raw_logprobs": "raw",
     "processed_logprobs": "processed",
 }
@@ -35,14 +37,23 @@ class ModelSpec:
     system_prompt: str | None = None
     template_args: Mapping[str, Any] = field(default_factory=dict)
     instruction: str | None = None
+    family: str | None = None
+    thinking_markers: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
+        named_family(self.family, self.thinking_markers)  # a mistake should not cost a model load
         if self.base_url and self.engine == "auto":
             object.__setattr__(self, "engine", "server")
         if self.engine == "server" and not self.base_url:
             raise UsageError("the server engine needs --base-url (base_url= in Python)")
         if self.base_url and self.engine != "server":
             raise UsageError(f"a base URL is for the server engine, not for {self.engine}")
+
+    def family_of(self, model: str, template: str | None) -> Family | None:
+        """As the user has said, or else as the model shows."""
+        if self.family or self.thinking_markers:
+            return named_family(self.family, self.thinking_markers)
+        return recognised_family(model, template)
 
 
 @contextmanager
@@ -57,6 +68,11 @@ def explained(what: str, memory_advice: str = "Choose a smaller model.") -> Iter
         if _OUT_OF_MEMORY.search(cause):
             raise ModelError(f"{what}: too little memory. {memory_advice} ({cause})") from error
         raise ModelError(f"{what}: {cause}") from error
+
+
+def both_kinds(mode: str) -> tuple[LogprobsKind, ...]:
+    """Of log-probabilities, with that of a `logprobs_mode` as the default."""
+    return tuple(dict.fromkeys([LOGPROBS_MODES[mode], *LOGPROBS_MODES.values()]))
 
 
 def hub_arguments(engine_args: Mapping[str, Any]) -> dict[str, Any]:

@@ -15,13 +15,16 @@ from typing import Any, Literal, NoReturn
 from ptts.core.account import Account
 from ptts.core.clock import Clock
 from ptts.core.context import PAPER_SCALE
+from ptts.core.engine import LogprobsKind
 from ptts.core.errors import UsageError
+from ptts.core.families import ANY_THINKING
 from ptts.core.options import Configurable, option, parse_options
 from ptts.core.plugins import n_of
 from ptts.core.problem import Question
 from ptts.core.recording import Recording, Sample
 from ptts.core.sampling import Sampling, derive_seed
 from ptts.core.source import Opening, Piece, Place, Tape
+from ptts.core.thinking import Parts, Thinking
 from ptts.core.tokens import Statistics, Tokens
 from ptts.core.watch import Condition, first_hit, new_watch
 
@@ -47,11 +50,12 @@ class _Arguments(Configurable):
 
 class ReplayModel:
     name = "replay"
-    logprobs = "raw"
+    logprobs: tuple[LogprobsKind, ...] = ("raw",)
     features = frozenset(_SAMPLE_FIELDS)
     """The most that a recording can offer. Each is checked again as it is opened."""
 
-    def __init__(self, engine_args: Mapping[str, Any]) -> None:
+    def __init__(self, engine_args: Mapping[str, Any], thinking: Thinking = ANY_THINKING) -> None:
+        self.thinking = thinking
         arguments = _Arguments(**parse_options(_Arguments, engine_args, "replay engine"))
         self.probe_tokens = arguments.probe_tokens
         self.generated_tokens = 0
@@ -96,7 +100,8 @@ class _Source:
         self.ceiling = _UNLIMITED.updated(**account.run.sampling).max_tokens
         scale = recording.length_scale or PAPER_SCALE
         unlimited = self.ceiling == _UNLIMITED.max_tokens
-        self.max_tokens = self.length_scale = scale if unlimited else self.ceiling
+        self.max_tokens = scale if unlimited else self.ceiling
+        self.length_scale = min(scale, self.max_tokens)
         self.features = frozenset(
             feature
             for feature, name in _SAMPLE_FIELDS.items()
@@ -192,6 +197,19 @@ class _Tape:
             return sample.answer or ""
         return sample.part(0, length)
 
+    def parts(self, length: int) -> Parts:
+        thinking, text = self._source.model.thinking, self.text(length)
+        parts, whole = thinking.split(text), thinking.split(self._sample.text or "")
+        # Where the recorded text lacks the opening marker, only its end shows that it thinks.
+        if (
+            whole.thought
+            and not parts.thought
+            and not parts.unclosed
+            and length < self._sample.tokens
+        ):
+            return Parts(text.strip(), "")
+        return parts
+
     def answer(self) -> str | None:
         return self._answer
 
@@ -199,8 +217,8 @@ class _Tape:
     def _answer(self) -> str | None:
         sample, grader = self._sample, self._source.account.grader
         if self.length < sample.tokens:
-            return grader.extract(sample.part(0, self.length), truncated=self.finish == "cutoff")
-        return sample.answer_for(grader)
+            return grader.extract(self.parts(self.length).reply, truncated=self.finish == "cutoff")
+        return sample.answer_for(grader, self._source.model.thinking)
 
 
 class _Probe(_Tape):

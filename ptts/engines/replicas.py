@@ -14,7 +14,7 @@ from math import prod
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from ptts.core.driver import Driver
+from ptts.core.driver import MOST_FAILURES, Driver
 from ptts.core.engine import Engine, Output, Request, Trainable
 from ptts.core.errors import (
     EngineLostError,
@@ -32,8 +32,6 @@ log = logging.getLogger("ptts")
 
 # How long an actor may keep its stand-in from the next command.
 _PATIENCE = 0.01
-# One failed step may be a problem's fault. So many in a row are the engine's.
-_MOST_FAILURES = 3
 _PLACEMENT_SECONDS = 300
 
 
@@ -54,7 +52,7 @@ class _Actor:
 
     def exchange(self, requests: Sequence[Request], aborts: Sequence[int]) -> list[Output]:
         """What has been decoded since the last call, with the last output of each abort."""
-        if self._driver.failures >= _MOST_FAILURES:
+        if self._driver.failures >= MOST_FAILURES:
             raise EngineLostError("a replica's engine keeps failing")
         if requests:
             self._driver.submit([(request, None) for request in requests])

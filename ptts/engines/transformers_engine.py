@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Sequence
-from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -16,7 +15,7 @@ from ptts.core.errors import UsageError, unknown
 from ptts.core.options import whole_number
 from ptts.engines import FEATURES, devices
 from ptts.engines.chat import ChatFormat
-from ptts.engines.loading import LOGPROBS_MODES, ModelSpec, hub_arguments
+from ptts.engines.loading import LOGPROBS_MODES, ModelSpec, both_kinds, hub_arguments
 from ptts.engines.transformers_groups import Steps, latent, together
 from ptts.engines.transformers_network import PREFILL_CHUNK, Network
 from ptts.engines.transformers_row import Row, draw
@@ -45,7 +44,6 @@ class TransformersEngine:
         config = self.format.config
         self._network = Network(spec, config, arguments)
         self._vocabulary = self._network.model.get_input_embeddings().weight.shape[0]
-        self._draw = partial(draw, processed=LOGPROBS_MODES[mode] == "processed")
         self._cache = self._network.new_cache()
         self._rows: list[Row] = []
         self._waiting: dict[int, Row] = {}
@@ -62,7 +60,8 @@ class TransformersEngine:
             kv_tokens=limits.get("kv_tokens", max(room, 1)),
             max_requests=limits.get("max_num_seqs", 128),
             max_logprobs=self._vocabulary,
-            logprobs=LOGPROBS_MODES[mode],
+            logprobs=both_kinds(mode),
+            penalises_whole_reply=True,
         )
 
     def add(self, request: Request) -> None:
@@ -71,7 +70,10 @@ class TransformersEngine:
             raise UsageError(f"a prompt of {len(prompt)} tokens does not fit the context")
         if not 0 <= min(prompt) <= max(prompt) < self._vocabulary:
             raise UsageError("a token id is outside the model's vocabulary")
-        row = Row(request, self.format.end_ids, min(len(prompt) + request.max_tokens, context))
+        kind = request.logprobs_kind or self.capacity.logprobs[0]
+        processed = kind == "processed" and request.logprobs is not None
+        ceiling = min(len(prompt) + request.max_tokens, context)
+        row = Row(request, self.format.end_ids, ceiling, processed)
         if (decoding := request.decoding) is None:
             self._waiting[request.id] = row
             return
@@ -80,9 +82,9 @@ class TransformersEngine:
             self._groups[decoding] = (
                 rows,
                 (
-                    latent(self._network, rows, self._draw, decoding, self.format.encode)
+                    latent(self._network, rows, decoding, self.format.encode)
                     if isinstance(decoding, Latent)
-                    else together(self._network, rows, self._draw, context)
+                    else together(self._network, rows, context)
                 ),
             )
         self._groups[decoding][0].append(row)
@@ -101,7 +103,7 @@ class TransformersEngine:
         outputs = [output for group in self._groups.values() for output in _step_of(*group)]
         if rows := self._rows:
             lasts, starts = [row.ids[-1:] for row in rows], [row.cached for row in rows]
-            outputs += self._draw(rows, self._network.forward(self._cache, lasts, starts)[:, -1])
+            outputs += draw(rows, self._network.forward(self._cache, lasts, starts)[:, -1])
         self._remove_done()
         return outputs
 

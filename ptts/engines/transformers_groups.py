@@ -14,15 +14,14 @@ from ptts.core.engine import Output
 from ptts.core.errors import UsageError
 from ptts.engines.transformers_cache import RowCache
 from ptts.engines.transformers_network import PREFILL_CHUNK, Network
-from ptts.engines.transformers_row import Row
+from ptts.engines.transformers_row import Row, draw
 
-Draw = Callable[[Sequence[Row], Tensor], list[Output]]
 Steps = Iterator[list[Output]]
 
 _FEED_FORWARD = ("mlp", "feed_forward")
 
 
-def together(network: Network, rows: Sequence[Row], draw: Draw, context_length: int) -> Steps:
+def together(network: Network, rows: Sequence[Row], context_length: int) -> Steps:
     """All rows write into one sequence. Each has a block of positions of its own, and each token
     attends to every token of the same step or an earlier one."""
     start = rows[0].request.reply_from
@@ -53,7 +52,6 @@ def together(network: Network, rows: Sequence[Row], draw: Draw, context_length: 
 def latent(
     network: Network,
     rows: Sequence[Row],
-    draw: Draw,
     spec: Latent,
     encode: Callable[[str], list[int]],
 ) -> Steps:

@@ -7,6 +7,7 @@ from random import Random
 from torch import Tensor
 
 from ptts.core.engine import Output, Request
+from ptts.core.errors import ModelError
 from ptts.core.tokens import Statistics
 from ptts.engines.transformers_sampler import sample
 
@@ -17,6 +18,8 @@ class Row:
     end_ids: Container[int]
     ceiling: int
     """The most ids that it may come to."""
+    processed: bool
+    """Whether its log-probabilities are taken after temperature and truncation."""
     cached: int = 0
     """How many of `ids` have their keys and values in the cache."""
     unbilled: int = 0
@@ -44,13 +47,29 @@ class Row:
         self.done = output.finish is not None
         return output
 
+    def fail(self) -> Output:
+        self.done = True
+        error = ModelError("the model's logits are not finite numbers: are its weights sound?")
+        return Output(self.request.id, error=error)
 
-def draw(rows: Sequence[Row], logits: Tensor, processed: bool) -> list[Output]:
-    """Each row's next token. Its log-probability is from the `processed` or the raw logits."""
-    logits = logits.float()
-    settings, draws = [row.request.sampling for row in rows], [row.random.random() for row in rows]
-    tokens = sample(logits, settings, [row.ids for row in rows], draws, in_place=processed)
-    return [
-        row.advance(token, None if row.request.logprobs is None else scores.log_softmax(-1))
-        for row, token, scores in zip(rows, tokens, logits, strict=True)
-    ]
+
+def draw(rows: Sequence[Row], logits: Tensor) -> list[Output]:
+    """Each row's next token."""
+    raw = logits.float()
+    broken = (~raw.amax(-1).isfinite()).tolist()
+    if any(broken):
+        raw = raw.nan_to_num(0, 0, 0)
+    shaped = raw.clone() if any(row.processed for row in rows) else None
+    tokens = sample(
+        raw,
+        [row.request.sampling for row in rows],
+        [(row.ids, row.request.reply_from) for row in rows],
+        [row.random.random() for row in rows],
+        shaped,
+    )
+    outputs = []
+    for at, (row, token) in enumerate(zip(rows, tokens, strict=True)):
+        scores = shaped[at] if shaped is not None and row.processed else raw[at]
+        logprobs = None if row.request.logprobs is None else scores.log_softmax(-1)
+        outputs.append(row.fail() if broken[at] else row.advance(token, logprobs))
+    return outputs

@@ -14,14 +14,14 @@ from ptts.core.sampling import Sampling
 def sample(
     logits: Tensor,
     settings: Sequence[Sampling],
-    histories: Sequence[Sequence[int]],
+    histories: Sequence[tuple[Sequence[int], int]],
     draws: Sequence[float],
-    *,
-    in_place: bool = False,
+    shaped: Tensor | None = None,
 ) -> list[int]:
     """`draws` are uniform numbers, so that no row's randomness depends on its neighbours.
 
-    `in_place` leaves the logits as they were drawn from, after temperature and truncation.
+    A history is a row's ids, and where its reply begins. `shaped` is given the logits as they were
+    drawn from, after penalties, temperature and truncation.
     """
     groups: dict[Sampling, list[int]] = defaultdict(list)
     for row, sampling in enumerate(settings):
@@ -31,15 +31,19 @@ def sample(
         scores = logits[rows]
         if (penalty := sampling.repetition_penalty) != 1:
             for score, row in zip(scores, rows, strict=True):
-                seen = list(set(histories[row]))
+                seen = list(set(histories[row][0]))
                 score[seen] *= torch.where(score[seen] > 0, 1 / penalty, penalty)
+        if sampling.presence_penalty:
+            for score, row in zip(scores, rows, strict=True):
+                ids, reply_from = histories[row]
+                score[list(set(ids[reply_from:]))] -= sampling.presence_penalty
         if sampling.temperature < 1e-5:
             tokens[rows] = scores.argmax(-1)
         else:
             scores = _shaped(scores, sampling)
             tokens[rows] = _draw(scores, scores.new_tensor([draws[row] for row in rows]))
-        if in_place:
-            logits[rows] = scores
+        if shaped is not None:
+            shaped[rows] = scores
     return tokens.tolist()
 
 

@@ -7,12 +7,13 @@ from threading import Lock
 from typing import Any
 from zlib import crc32
 
-from ptts.core.engine import Capacity, Output, Request
+from ptts.core.engine import Capacity, LogprobsKind, Output, Request
 from ptts.core.errors import ModelError, UsageError
 from ptts.core.tokens import Statistics
 from ptts.engines import FEATURES
 from ptts.engines.chat import ChatFormat
-from ptts.engines.loading import LOGPROBS_MODES, explained
+from ptts.engines.loading import explained
+from ptts.engines.vllm_logprobs import LogprobsMode
 from ptts.engines.vllm_random import isolate_sampler
 from ptts.engines.vllm_weights import check_whole
 
@@ -37,7 +38,8 @@ class VllmEngine:
 
         self.llm = llm
         self.format = chat
-        self.capacity = _capacity(llm.llm_engine.vllm_config)
+        self._mode = LogprobsMode(llm.llm_engine.vllm_config, _worker(llm))
+        self.capacity = _capacity(llm.llm_engine.vllm_config, self._mode.kinds)
         self._params = SamplingParams
         self._deltas = RequestOutputKind.DELTA
         self._lora = None
@@ -54,6 +56,10 @@ class VllmEngine:
     def add(self, request: Request) -> None:
         if not self._requests:
             self._check_available()
+        if self._mode.admits(request, self._requests.values()):
+            self._start(request)
+
+    def _start(self, request: Request) -> None:
         sampling = request.sampling
         params = self._params(
             temperature=sampling.temperature,
@@ -61,6 +67,7 @@ class VllmEngine:
             top_k=max(sampling.top_k, 0),
             min_p=sampling.min_p,
             repetition_penalty=sampling.repetition_penalty,
+            presence_penalty=sampling.presence_penalty,
             seed=request.seed,
             max_tokens=request.max_tokens,
             stop_token_ids=list(self.format.end_ids),
@@ -84,11 +91,15 @@ class VllmEngine:
             self._requests.pop(name, None)
             self._unbilled.discard(name)
         self.llm.llm_engine.abort_request(names)
+        self._mode.drop(ids)
+        self._after_ends()
 
     def step(self) -> list[Output]:
         with _STEPPING:
             updates = self.llm.llm_engine.step()
-        return [self._convert(update) for update in updates]
+        outputs = [self._convert(update) for update in updates]
+        self._after_ends()
+        return outputs
 
     def preemptions(self) -> int | None:
         now = self._preempted()
@@ -124,6 +135,12 @@ class VllmEngine:
         self.llm = None
         self._on_close()
 
+    def _after_ends(self) -> None:
+        while request := self._mode.release(self._requests.values()):
+            self._start(request)
+        if not self._requests:
+            self._mode.restore()
+
     def _check_available(self) -> None:
         if self.llm.llm_engine.has_unfinished_requests():
             raise ModelError("this vllm.LLM is busy with requests that are not ours")
@@ -158,18 +175,14 @@ class VllmEngine:
         return sum(int(m.value) for m in metrics if m.name == "vllm:num_preemptions")
 
 
-def _capacity(config: Any) -> Capacity:
+def _capacity(config: Any, logprobs: tuple[LogprobsKind, ...]) -> Capacity:
     cache, model = config.cache_config, config.model_config
-    if model.logprobs_mode not in LOGPROBS_MODES:
-        raise UsageError(
-            f"ptts reads log-probabilities, and logprobs_mode is {model.logprobs_mode}"
-        )
     return Capacity(
         context_length=model.max_model_len,
         kv_tokens=cache.kv_cache_size_tokens or cache.num_gpu_blocks * cache.block_size,
         max_requests=config.scheduler_config.max_num_seqs,
         max_logprobs=model.max_logprobs if model.max_logprobs >= 0 else model.get_vocab_size(),
-        logprobs=LOGPROBS_MODES[model.logprobs_mode],
+        logprobs=logprobs,
     )
 
 

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from ptts.core.errors import UndecidedError, describe
+from ptts.core.families import ANY_THINKING
 from ptts.core.plugins import Graders
 from ptts.core.problem import Problem
+from ptts.core.thinking import Thinking
 
 FORMAT = 1
 
@@ -50,7 +52,10 @@ class Totals:
 
 
 async def grade_all(
-    responses: Iterable[tuple[Problem, str]], graders: Graders, write: Callable[[Graded], None]
+    responses: Iterable[tuple[Problem, str]],
+    graders: Graders,
+    write: Callable[[Graded], None],
+    thinking: Thinking = ANY_THINKING,
 ) -> Totals:
     """Grades several responses at once, and writes each as soon as those before it are written."""
     totals = Totals()
@@ -62,7 +67,7 @@ async def grade_all(
         totals.add(graded)
 
     for problem, response in responses:
-        running.append(asyncio.create_task(grade(problem, response, graders)))
+        running.append(asyncio.create_task(grade(problem, response, graders, thinking)))
         if len(running) == _AT_ONCE:
             await write_oldest()
     while running:
@@ -71,13 +76,18 @@ async def grade_all(
 
 
 async def grade(
-    problem: Problem, response: str, graders: Graders, *, truncated: bool = False
+    problem: Problem,
+    response: str,
+    graders: Graders,
+    thinking: Thinking = ANY_THINKING,
+    *,
+    truncated: bool = False,
 ) -> Graded:
     answer = None
     unless_right = False if problem.has_reference else None
     try:
         grader = graders(problem.question)
-        answer = grader.extract(response, truncated=truncated)
+        answer = grader.extract(thinking.split(response).reply, truncated=truncated)
         if answer is None or not problem.has_reference:
             return Graded(problem.id, answer, unless_right)
         return Graded(problem.id, answer, await grader.correct(answer, problem))

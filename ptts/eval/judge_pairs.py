@@ -11,10 +11,10 @@ import numpy as np
 
 from ptts.core.context import PAPER_SCALE
 from ptts.core.errors import UndecidedError, UsageError
+from ptts.core.families import ANY_THINKING
 from ptts.core.plugins import Grader
 from ptts.core.problem import Problem
 from ptts.core.recording import Sample
-from ptts.core.thinking import outside_thinking
 from ptts.verifiers.graders import AllGraders
 
 
@@ -93,5 +93,5 @@ def _judged_text(sample: Sample, tokens: int) -> str:
     """What a judge is shown when this sample is replayed to so many tokens."""
     text = sample.text or ""
     if sample.tokens <= tokens:
-        return outside_thinking(text).strip() or text
+        return ANY_THINKING.split(text).reply.strip() or text
     return sample.part(0, tokens)

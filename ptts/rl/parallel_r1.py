@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from ptts.core.errors import unknown
+from ptts.core.families import ANY_THINKING
 from ptts.rl.rewards import graded, referenced
 from ptts.strategies.parallel_r1 import TAGS
 
@@ -24,7 +25,8 @@ def parallel_r1_reward(
     (counted from 1), a right answer earns 1.2 with well-formed blocks and -1 with others."""
     if schedule not in ("alternating", "accuracy"):
         raise unknown("schedule", schedule, ["alternating", "accuracy"])
-    [verdict] = graded([referenced(reference)], [response[-_ANSWER_WINDOW:]])
+    reply = ANY_THINKING.split(response).reply
+    [verdict] = graded([referenced(reference)], [reply[-_ANSWER_WINDOW:]])
     if not verdict.correct:
         return -1.0
     tags = "".join(_TAG.findall(response))

@@ -6,9 +6,9 @@ from time import time
 from typing import Any
 from uuid import uuid4
 
+from ptts.core.families import ANY_THINKING
 from ptts.core.result import Usage
 from ptts.core.runtime import Outcome
-from ptts.core.thinking import outside_thinking, without_tags
 from ptts.serve.asking import Order
 
 Json = dict[str, Any]
@@ -44,12 +44,12 @@ class Reply:
         return {**self._head, "object": "chat.completion.chunk", "choices": [choice]}
 
     def _end(self, outcome: Outcome) -> Json:
-        result, shown = outcome.result, outcome.choice and outcome.choice.trace
+        result = outcome.result
         own = {
             key: getattr(result, key) for key in ("answer", "confidence", "stop_reason", "notes")
         }
         return {
-            "finish_reason": "length" if shown and shown.truncated else "stop",
+            "finish_reason": "length" if result.stop_reason == "length" else "stop",
             "logprobs": None,
             "ptts": {"strategy": self._order.plan.name, **own},
         }
@@ -57,8 +57,10 @@ class Reply:
 
 def _said(outcome: Outcome) -> Json:
     result, shown = outcome.result, outcome.choice and outcome.choice.trace
-    reply = outside_thinking(result.text)
-    thinking = without_tags(result.text.removesuffix(reply))
+    if shown and shown.text == result.text:
+        thinking, reply = shown.thinking, shown.reply
+    else:
+        thinking, reply, _ = ANY_THINKING.split(result.text)
     if shown and not shown.finished and result.answer is not None:  # the answer is a probe's
         reply += f"\n\nAnswer: {result.answer}"
     return {"content": reply.strip()} | ({"reasoning_content": thinking} if thinking else {})

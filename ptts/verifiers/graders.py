@@ -2,7 +2,6 @@
 
 from ptts.core.plugins import Grader
 from ptts.core.problem import Question
-from ptts.core.thinking import outside_thinking
 from ptts.verifiers.choice import ChoiceGrader
 from ptts.verifiers.code import CodeGraders
 from ptts.verifiers.maths import MathsGrader
@@ -10,7 +9,7 @@ from ptts.verifiers.maths import MathsGrader
 
 class _OpenEnded(Grader):
     def extract(self, text: str, *, truncated: bool) -> str | None:
-        return outside_thinking(text).strip() or None
+        return text.strip() or None
 
     async def same(self, first: str, second: str) -> bool:
         return first.casefold().split() == second.casefold().split()

@@ -8,8 +8,6 @@ from abc import ABC, abstractmethod
 from collections import deque
 from typing import NamedTuple
 
-from ptts.core.thinking import outside_thinking
-
 WINDOW = 400
 
 _MOST_TRIED = 8
@@ -68,7 +66,7 @@ class Extractor(ABC):
 
     def find(self, text: str, *, truncated: bool) -> str | None:
         """A reply that was cut off counts only where a brace or a tag closes its answer."""
-        reply = _SPECIAL_TOKEN.sub("", outside_thinking(text))
+        reply = _SPECIAL_TOKEN.sub("", text)
         marks = filter(None, (_last_boxes(reply), self._last_tag(reply)))
         if mark := max(marks, key=lambda mark: mark.end, default=None):
             reply = reply[mark.end :]

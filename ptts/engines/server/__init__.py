@@ -15,7 +15,7 @@ from ptts.core.options import option, parse_options
 from ptts.core.problem import Question
 from ptts.core.sampling import Sampling
 from ptts.engines.chat import ChatFormat
-from ptts.engines.loading import ModelSpec, explained
+from ptts.engines.loading import LOGPROBS_MODES, ModelSpec, explained
 from ptts.engines.server.client import Client, Connection, Json, RefusedError, UnavailableError
 from ptts.engines.server.dialects import Chat, Dialect, Ids, Text
 from ptts.engines.server.engine import ServerEngine, Stream
@@ -34,6 +34,9 @@ class _Arguments(Connection):
     kv_tokens: int = option(2**40, "the server's cache, for admission", at_least=1)
     max_model_len: int | None = option(None, "if the server does not say", at_least=2)
     max_logprobs: int = option(20, "the most that the server gives for a token", at_least=0)
+    logprobs_mode: Literal["raw_logprobs", "processed_logprobs"] = option(
+        "raw_logprobs", "what the server was started with"
+    )
 
 
 def connect(spec: ModelSpec) -> ServerEngine:
@@ -83,6 +86,7 @@ async def _connect(
         kv_tokens=arguments.kv_tokens,
         max_requests=arguments.concurrency,
         max_logprobs=arguments.max_logprobs,
+        logprobs=(LOGPROBS_MODES[arguments.logprobs_mode],),
     )
     return ServerEngine(thread, client, dialect, features, capacity)
 

@@ -159,17 +159,17 @@ class Chat(Dialect):
 
     def read(self, choice: Json, reading: Reading) -> Output:
         delta = choice.get("delta") or choice.get("message") or {}
-        request, text = reading.request, ""
+        request, text, markers = reading.request, "", self.format.thinking.markers[0]
         # A server that parses the thinking out has also taken its tags away.
         if thought := delta.get("reasoning_content") or delta.get("reasoning"):
-            text, reading.thinking = thought if reading.thinking else "<think>" + thought, True
+            text, reading.thinking = markers.open * (not reading.thinking) + thought, True
         if said := delta.get("content"):
-            text, reading.thinking = text + "</think>" * reading.thinking + said, False
+            text, reading.thinking = text + markers.close * reading.thinking + said, False
         if (k := request.logprobs) is None or not text:
             return Output(request.id, self.format.encode(text))
         entries = choice["logprobs"]["content"]
         ids = self.format.encode(text, parts=len(entries))
-        tops = [entry["top_logprobs"] if k else [] for entry in entries]
+        tops: list[list[Json]] = [entry["top_logprobs"] if k else [] for entry in entries]
         rows = [[(self.format.id_of(top["token"]), top["logprob"]) for top in row] for row in tops]
         statistics = _statistics(len(ids), [entry["logprob"] for entry in entries], rows, k)
         reading.count += len(ids)

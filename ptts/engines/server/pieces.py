@@ -7,10 +7,17 @@ from threading import Lock
 from typing import NoReturn
 
 from ptts.core.errors import UsageError
+from ptts.core.families import thinking_of
 from ptts.core.plugins import Grader
 from ptts.core.problem import Question
 from ptts.core.sampling import Sampling
-from ptts.engines.chat import BOX_INSTRUCTION, messages_of
+from ptts.engines.chat import (
+    BOX_INSTRUCTION,
+    SWITCHED_OFF,
+    UNLESS_RECOMMENDED,
+    Lengths,
+    messages_of,
+)
 from ptts.engines.loading import ModelSpec
 from ptts.engines.server.client import Json
 
@@ -21,12 +28,17 @@ class PieceFormat:
     """Each piece that the server streams gets an id, and counts as a token. A prompt is carried
     as JSON, four bytes to an id, which is about as many ids as it has tokens."""
 
-    # This limit is never sent: unless one is asked for, the server's own applies.
-    sampling = Sampling(max_tokens=131_072, temperature=0.7)
-    length_scale = 4096
-
     def __init__(self, model: str, spec: ModelSpec) -> None:
         self.model = model
+        family = spec.family_of(model, None)
+        # The template may open the thinking out of our sight.
+        self.thinking = thinking_of(family, "hidden" if family else "unknown")
+        self.length_scale = (Lengths.thinking(family) if family else SWITCHED_OFF).scale
+        usual = {**UNLESS_RECOMMENDED, **(family.sampling if family else {})}
+        # Only the values that every server takes. Nor is this limit sent: the server's applies.
+        self.sampling = Sampling(max_tokens=131_072).updated(
+            temperature=usual["temperature"], top_p=usual.get("top_p")
+        )
         self._spec = spec
         self._pieces = [""]
         self._ids = {"": END}

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from textwrap import dedent, indent
 
 from ptts.core.problem import CodeTask
-from ptts.core.thinking import outside_thinking
 from ptts.verifiers.code import syntax
 
 _OPENING = re.compile(r"(?P<margin> *)(?:[^`~]*[:.] ?)?(?P<fence>`{3,}|~{3,}) ?(?P<tag>[^`]*)")
@@ -18,7 +17,7 @@ _MAX_BLOCKS = 16
 
 def find_program(text: str, task: CodeTask, *, truncated: bool) -> str | None:
     """A whole program, with what it needs of the task's starter."""
-    reply = _unix(outside_thinking(text))
+    reply = _unix(text)
     starter = _unix(task.starter)
     blocks = _blocks(reply, truncated=truncated, whole=task.entry_point is None)
     if task.entry_point is None:

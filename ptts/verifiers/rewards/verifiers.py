@@ -9,7 +9,6 @@ from ptts.core.context import Context
 from ptts.core.errors import UsageError
 from ptts.core.options import option
 from ptts.core.plugins import Needs, Verifier
-from ptts.core.thinking import without_tags
 from ptts.core.trace import Trace
 from ptts.verifiers.rewards.checkpoint import Checkpoint
 from ptts.verifiers.rewards.model import Attempt, RewardModel
@@ -52,7 +51,7 @@ class _Reward(Checkpoint, Verifier):
         """Never with the tags of the thinking: a chat template may drop all that they enclose."""
         if not self.thinking and (reply := trace.reply):
             return reply
-        return without_tags(trace.text)
+        return "\n\n".join(filter(None, [trace.thinking, trace.reply]))
 
 
 @dataclass(frozen=True)
