@@ -41,7 +41,7 @@ def _require_token(version: str) -> None:
         return
     if tuple(map(int, version.split(".")[:2])) < _TOKENS_SINCE:
         raise ModelError(f'Ray {version} would be open to anyone: run pip install "ray>=2.52"')
-    from ray._raylet import Config
+    from ray._raylet import Config  # type: ignore[attr-defined]
 
     # These stay set, as Ray keeps the first token that it reads for the life of the process.
     os.environ.setdefault("RAY_AUTH_MODE", "token")
