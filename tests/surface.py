@@ -26,6 +26,9 @@ from tests.scripted import ScriptedEngine, says, solve
 PRIVATE = {
     "ptts.Context.compute()": None,
     "ptts.Context.grader()": None,
+    "ptts.Context.room()": None,
+    "ptts.Context.short_replies()": None,
+    "ptts.Context": {"scorer"},
     "ptts.Usage.add()": None,
     "ptts.Context.start()": {"decoding="},
     "ptts.Needs": {"helpers"},

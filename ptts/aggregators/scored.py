@@ -1,12 +1,13 @@
-"""Aggregators that ask the run's verifier."""
+"""Aggregators that ask the run's verifier. Where it could score no answer, the majority wins."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ptts.aggregators.majority import agreeing, weighted_vote
+from ptts.aggregators.majority import Majority, agreeing, weighted_vote
 from ptts.core.context import Context
 from ptts.core.options import Configurable, option
 from ptts.core.plugins import Choice, Needs
+from ptts.core.scoring import NO_SCORE
 from ptts.core.trace import Trace
 
 
@@ -17,6 +18,8 @@ class Weighted:
     needs = Needs(scores=True)
 
     async def choose(self, ctx: Context, traces: Sequence[Trace]) -> Choice:
+        if _unscored(traces, await ctx.score(traces)):
+            return await Majority().choose(ctx, traces)
         return await weighted_vote(ctx, traces, await ctx.weigh(traces))
 
 
@@ -29,7 +32,8 @@ class BestScore:
     async def choose(self, ctx: Context, traces: Sequence[Trace]) -> Choice:
         answered = [trace for trace in traces if await ctx.admits(trace.answer)] or traces
         pool = [trace for trace in answered if not trace.truncated] or answered
-        scores = await ctx.score(pool)
+        if _unscored(pool, scores := await ctx.score(pool)):
+            return await Majority().choose(ctx, traces)
         best = pool[scores.index(max(scores))]
         return Choice.of(best, await agreeing(ctx, best, traces) / len(traces))
 
@@ -43,7 +47,14 @@ class Borda(Configurable):
     needs = Needs(scores=True)
 
     async def choose(self, ctx: Context, traces: Sequence[Trace]) -> Choice:
-        scores = dict(zip(traces, await ctx.score(traces), strict=True))
-        ranked = sorted(traces, key=lambda trace: -scores[trace])
+        if _unscored(traces, scores := await ctx.score(traces)):
+            return await Majority().choose(ctx, traces)
+        scored = {t: score for t, score in zip(traces, scores, strict=True) if score != NO_SCORE}
+        ranked = sorted(scored, key=lambda trace: -scored[trace])
         points = {trace: (len(ranked) - above) ** self.power for above, trace in enumerate(ranked)}
-        return await weighted_vote(ctx, traces, [points[trace] for trace in traces])
+        return await weighted_vote(ctx, traces, [points.get(trace, 0) for trace in traces])
+
+
+def _unscored(traces: Sequence[Trace], scores: Sequence[float]) -> bool:
+    answered = [s for trace, s in zip(traces, scores, strict=True) if trace.answer is not None]
+    return set(answered or scores) == {NO_SCORE}

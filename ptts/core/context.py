@@ -12,9 +12,10 @@ from ptts.core.branch import Branch
 from ptts.core.clock import Alarm, All, Clock, Event
 from ptts.core.decoding import Decoding
 from ptts.core.errors import UsageError
-from ptts.core.plugins import Choice, Grader, Helper, Verifier, checked_scores
+from ptts.core.plugins import Choice, Grader, Helper
 from ptts.core.problem import Question
 from ptts.core.sampling import derive_seed
+from ptts.core.scoring import Scorer
 from ptts.core.shared import Shared
 from ptts.core.source import Opening, Place, Splice, Tape
 from ptts.core.standin import stand_ins
@@ -40,6 +41,7 @@ class Context:
     def __init__(self, shared: Shared) -> None:
         self.question = shared.account.question
         self.length_scale = shared.account.run.length_scale or shared.source.length_scale
+        self.scorer = Scorer(shared.account.run.verifier, shared.scores)  # not public
         self._shared = shared
         self._source = shared.source
         self._role: str | None = None
@@ -82,6 +84,10 @@ class Context:
     def is_token(self, text: str) -> bool:
         """Whether this model has a single token for it, as it has for tags it was trained on."""
         return len(self._source.encode(text)) == 1
+
+    def room(self, prompt: Question, *, prefix: str = "", think: bool = True) -> int:
+        """Not public. The tokens of this model's context that such a start would leave."""
+        return self._source.room(prompt, think=think) - len(self._source.encode(prefix))
 
     def role(self, name: str, index: int = 0) -> "Context":
         """This context, with its traces started on the model that plays a role. Where several
@@ -218,6 +224,13 @@ class Context:
         openings = [Opening(Question(p), "", {}, think=False, verdict=True) for p in prompts]
         return [trace.tokens(-1)[0].alternatives for trace in await self._verdicts(openings)]
 
+    async def short_replies(self, prompts: Sequence[str]) -> list[str]:
+        """Not public. `next_token` for an engine without log-probabilities: the first words."""
+        # Where no reply can be begun for it, a model may insist on thinking, and needs its time.
+        sampling = {"temperature": 0, "max_tokens": 16} if "forks" in self.features else {}
+        openings = [Opening(Question(p), "", sampling, think=False) for p in prompts]
+        return [trace.reply for trace in await self._verdicts(openings)]
+
     async def likelihood(self, text: str, *, after: str = "") -> list[float]:
         """The log-probability of each token of `text`, were this model's reply to the problem to
         begin with `after`. It is billed as verifier tokens."""
@@ -244,22 +257,13 @@ class Context:
         return Tally(self.same, self.admits, order)
 
     async def score(self, traces: Iterable[Trace]) -> list[float]:
-        """What the run's verifier makes of each trace so far. A repeated call is free."""
-        keys = [(trace, trace.length) for trace in traces]
-        known = self._shared.scores
-        if new := [key for key in dict.fromkeys(keys) if key not in known]:
-            scores = await self._verifier.score(self, [trace for trace, _ in new])
-            known.update(zip(new, checked_scores(scores, len(new)), strict=True))
-        return [known[key] for key in keys]
+        """What the run's verifier makes of each trace so far. A repeated call is free.
+        One that is too long for a reward model, or for `self-judge`, gets minus infinity."""
+        return await self.scorer.score(self, list(traces))
 
     async def weigh(self, traces: Iterable[Trace]) -> list[float]:
         """`score` on a scale that starts at 0, for adding or multiplying."""
-        weights = [self._verifier.weight(score) for score in await self.score(traces)]
-        if (least := min(weights, default=0)) < 0:
-            raise UsageError(
-                f"this method needs scores of 0 or more, and the verifier gave {least}"
-            )
-        return weights
+        return self.scorer.weights(await self.score(traces))
 
     async def choose(self, traces: Iterable[Trace], stop_reason: str = "finished") -> Choice:
         """Wait for the traces, and let the run's aggregator pick among them."""
@@ -272,6 +276,7 @@ class Context:
         """Let the aggregator pick among finished traces or choices. A tie goes to the earlier."""
         traces = [each for each in candidates if isinstance(each, Trace)]
         traces += stand_ins([c for c in candidates if isinstance(c, Choice)], self._shared.traces)
+        self.scorer.searching = False
         choice = await self._shared.account.run.aggregator.choose(self, traces)
         return replace(choice, stop_reason=stop_reason)
 
@@ -307,12 +312,6 @@ class Context:
         while pending := [branch for branch in pending if branch._cancelled_at is None]:
             yield pending.pop(await self._clock.earliest(pending))._result()
 
-    @property
-    def _verifier(self) -> Verifier:
-        if (verifier := self._shared.account.run.verifier) is None:
-            raise UsageError("this run has no verifier: set `needs = Needs(scores=True)`")
-        return verifier
-
     def _for_grader(self) -> "Context":
         aside = Context(self._shared)
         aside._place, aside._clock = (_GRADER,), self._clock
@@ -336,7 +335,7 @@ class Context:
         for opening in openings:
             [tape] = self._source.open([place := self._new_place()], opening)
             asked.append(Trace(tape, place, self._clock))
-            asked[-1]._play(self._clock, 1, None)
+            asked[-1]._play(self._clock, 1 if opening.verdict else None, None)
         return await self.wait(asked)
 
     def _milestone(self, trace: Trace, until: int | Condition | None) -> Milestone:

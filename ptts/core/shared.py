@@ -1,7 +1,7 @@
 """What all branches of one problem have in common."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -32,7 +32,7 @@ class Shared:
     roles: Roles
     traces: list[Trace] = field(default_factory=list)
     branches: list[Branch[Any]] = field(default_factory=list)
-    scores: dict[tuple[Trace, int], float] = field(default_factory=dict)
+    scores: dict[Hashable, float] = field(default_factory=dict)
     _grader_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     _grader_prepared: bool = False
     _computed: dict[Helper[Any, Any], dict[Any, Any]] = field(default_factory=dict)

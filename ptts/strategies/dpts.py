@@ -1,39 +1,55 @@
 """Dynamic Parallel Tree Search (arXiv 2502.16235)."""
 
+from bisect import bisect_left, bisect_right, insort
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil
+from operator import attrgetter
 from statistics import fmean
 
 from ptts.core.context import Context
 from ptts.core.options import option
 from ptts.core.plugins import Choice
+from ptts.core.scoring import NO_SCORE
+from ptts.core.trace import Trace
 from ptts.strategies.tree import Node, TreeSearch, best_first, expand
+from ptts.verifiers.scores.confidence import MeanLogprob, TokenConfidence
+
+# The authors take 100 of 2,048 tokens. With many more steps to a path, every slot soon turns back.
+_STEPS = 20
+# What each verifier that is a mean over tokens reads of one.
+_STATISTICS = {MeanLogprob: attrgetter("logprob"), TokenConfidence: attrgetter("confidence")}
 
 
 @dataclass(frozen=True)
 class Dpts(TreeSearch):
     """Expand a batch of nodes, of which some follow their best child and the rest explore."""
 
-    step: int | None = option(None, "tokens in a step; length_scale / 8, at most 100", at_least=1)
+    step: int | None = option(None, "tokens in a step; length_scale / 20", at_least=1)
     exploit: float = option(0.5, "the share of slots that exploit", at_least=0, at_most=1)
     early_stop: float = option(0.8, "an exploiter must beat this times the mean", at_least=0)
-    deep_seek: float = option(0.8, "an explorer is promoted at this times the mean", at_least=0)
+    # Were the two factors equal, it would not matter which slots exploit.
+    deep_seek: float = option(1.0, "an explorer is promoted at this times the mean", at_least=0)
     paths: int = option(5, "finished paths after which the search may stop", at_least=1)
     budget: int | None = option(None, "KV tokens for a batch; n x length_scale / 4", at_least=1)
-    rounds: int | None = option(None, "the most batches; max_tokens / step", at_least=1)
+    rounds: int | None = option(None, "the most batches; length_scale / step", at_least=1)
 
     async def solve(self, ctx: Context) -> Choice:
-        step = self.step or max(min(ctx.length_scale // 8, 100), 1)
-        branches = min(self.branches, self.n)
-        [nodes] = await expand(ctx, [(None, branches)], limit=step, weigh=True)
+        step = self.step or max(ctx.length_scale // _STEPS, 1)
+        branches, score = min(self.branches, self.n), _Confidence(ctx)
+        [nodes] = await expand(ctx, [(None, branches)], limit=step, score=score)
         exploiters: list[Node] = []
         expanded: list[float] = []
         done: set[Node] = set()
         reason = "rounds"
-        for _ in range((self.rounds or ceil(ctx.max_tokens / step)) - 1):
+        for _ in range((self.rounds or ceil(ctx.length_scale / step)) - 1):
             finished = [node.score for node in nodes if node.trace.finished]
-            pool = best_first(node for node in nodes if not (node.trace.finished or node in done))
+            pool = best_first(
+                node
+                for node in nodes
+                if not (node.trace.finished or node in done or node.score == NO_SCORE)
+            )
             batch = self._batch(ctx, exploiters, pool, step)
             if not batch or (len(finished) >= self.paths and max(finished) > _best(batch)):
                 reason = "no-better-node"
@@ -41,8 +57,15 @@ class Dpts(TreeSearch):
             exploiting = max(len(exploiters), int(len(batch) * self.exploit))
             done.update(batch)
             expanded += [node.score for node in batch]
-            broods = await expand(ctx, [(node, branches) for node in batch], limit=step, weigh=True)
+            broods = await expand(
+                ctx, [(node, branches) for node in batch], limit=step, score=score
+            )
             nodes += [child for brood in broods for child in brood]
+            if any(heir.score == NO_SCORE for heir, *_ in broods):
+                # The paths have outgrown the verifier. Turning back would only shorten them.
+                await ctx.wait(ctx.resume(heir.trace for heir, *_ in broods))
+                reason = "unscored"
+                break
             exploiters = [
                 heir
                 for slot, (heir, *_) in enumerate(broods)
@@ -51,7 +74,8 @@ class Dpts(TreeSearch):
             ]
         ends = [node.trace for node in nodes if node.trace.finished]
         if not ends:
-            ends = ctx.resume([best_first(node for node in nodes if node not in done)[0].trace])
+            [best, *_] = best_first(exploiters or (node for node in nodes if node not in done))
+            ends = ctx.resume([best.trace])
         return await ctx.choose(ends, reason)
 
     def inherits(self, score: float, exploits: bool, expanded: Sequence[float], paths: int) -> bool:
@@ -76,6 +100,32 @@ class Dpts(TreeSearch):
                 break
             batch.append(node)
         return batch
+
+
+class _Confidence:
+    """The scores of one problem's nodes, on a scale from 0 that the thresholds can multiply.
+
+    A mean over all of a path's tokens is much the same for every path, and one step of a long path
+    cannot move it. So under such a verifier, a node scores the share of the steps at its depth that
+    were less sure than its own. Steps at other depths do not compare: openings are always sure.
+    """
+
+    def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
+        self._statistic = _STATISTICS.get(type(ctx.scorer.verifier))
+        self._by_depth: defaultdict[int, list[float]] = defaultdict(list)
+
+    async def __call__(self, traces: Sequence[Trace]) -> list[float]:
+        if self._statistic is None:
+            pairs = zip(await self._ctx.score(traces), await self._ctx.weigh(traces), strict=True)
+            return [NO_SCORE if score == NO_SCORE else weight for score, weight in pairs]
+        steps = []
+        for trace in traces:
+            start, end = trace.spans[-1]
+            mean = fmean(map(self._statistic, trace.tokens(start - end)))
+            insort(peers := self._by_depth[len(trace.place)], mean)
+            steps.append((peers, mean))
+        return [(bisect_left(*step) + bisect_right(*step)) / (2 * len(step[0])) for step in steps]
 
 
 def _best(nodes: Sequence[Node]) -> float:

@@ -28,8 +28,13 @@ class Dvts(BeamSearch):
         for step in range(1, self.steps + 1):
             halt = self.separator if step < self.steps else None
             [children] = await expand(ctx, [(best, min(self.branches, self.n))], halt=halt)
-            best, *others = children
+            # A step that loops until it is cut scores well, and would end the subtree unanswered.
+            best, *others = sorted(children, key=lambda node: _is_lost(node.trace))
             ctx.cancel(node.trace for node in others)
             if best.trace.finished:
                 break
         return [node.trace for node in children if node.trace.finished]
+
+
+def _is_lost(trace: Trace) -> bool:
+    return trace.truncated and trace.answer is None

@@ -6,6 +6,7 @@ from math import ceil
 from ptts.core.context import Context
 from ptts.core.options import option
 from ptts.core.plugins import Choice, Needs, Strategy
+from ptts.core.scoring import NO_SCORE
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class SpeculativeRejection(Strategy):
                 break
             # Finished traces take up places in the pool, but none is lost to the final choice.
             scores = dict(zip(pool, await ctx.score(pool), strict=True))
+            if all(scores[trace] == NO_SCORE for trace in live if not trace.finished):
+                break  # they have outgrown the verifier, which is nothing against them
             pool = sorted(pool, key=lambda trace: -scores[trace])[: self._kept(len(pool))]
             ctx.cancel(trace for trace in live if trace not in pool)
             live = [trace for trace in pool if not trace.finished]

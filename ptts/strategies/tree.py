@@ -1,6 +1,6 @@
 """The step that all tree searches share: grow some nodes by a step, and score the children."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from ptts.core.context import Context
@@ -33,7 +33,7 @@ async def expand(
     *,
     limit: int | None = None,
     halt: str | None = None,
-    weigh: bool = False,
+    score: Callable[[Sequence[Trace]], Awaitable[list[float]]] | None = None,
 ) -> list[list[Node]]:
     """So many children of each parent, best first. None stands for the root.
 
@@ -49,7 +49,7 @@ async def expand(
     for (parent, _), brood in zip(parents, broods, strict=True):
         ctx.cancel(_repeats(brood, parent.trace.length if parent else 0))
     distinct = [child for child in children if child.status != "cancelled"]
-    scores = dict(zip(distinct, await (ctx.weigh if weigh else ctx.score)(distinct), strict=True))
+    scores = dict(zip(distinct, await (score or ctx.score)(distinct), strict=True))
     return [best_first(Node(c, scores[c]) for c in brood if c in scores) for brood in broods]
 
 

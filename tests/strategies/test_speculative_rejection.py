@@ -76,3 +76,19 @@ def test_live(live):
     )
     assert (best.error, fast.error, fast.usage.traces_cancelled) == (None, None, 3)
     assert fast.usage.generated_tokens < 0.6 * best.usage.generated_tokens
+
+
+def test_at_its_defaults_it_finds_the_best_of_n_for_the_tokens_of_a_few():
+    def outcome(strategy, n):
+        script = [says(i, 50, word=f"w{i}") for i in range(16)]
+        engine = ScriptedEngine(
+            script, top=lambda text: {text: int(text[2:]) / 20 - 1 if "w" in text else -1}
+        )
+        return solve(engine, strategy, n=n, length_scale=100)
+
+    rejecting, full = outcome("speculative-rejection", 16), outcome("best-of-n", 16)
+    assert rejecting.answer == full.answer == "15"
+    assert rejecting.usage.generated_tokens < full.usage.generated_tokens / 2
+    as_dear = outcome("best-of-n", 7)
+    assert as_dear.usage.generated_tokens >= rejecting.usage.generated_tokens
+    assert as_dear.answer != "15"

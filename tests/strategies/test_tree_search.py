@@ -1,5 +1,7 @@
 """In these trees a step is one word, the child's path, and scores are looked up by it."""
 
+from random import Random
+
 import pytest
 
 from ptts.core.errors import UsageError
@@ -56,6 +58,14 @@ def test_identical_steps_are_scored_and_kept_once():
     assert {ask.place[0] for ask in engine.asks if ask.length} == {0}
 
 
+def test_a_step_that_loops_until_it_is_cut_does_not_end_its_subtree():
+    def script(ask):
+        return " \\boxed{7}" if ask.length else " loop" * 99 if ask.place[-1] == 0 else " so\n\n"
+
+    engine = ScriptedEngine(script, top=lambda text: {text: -0.01 if text == " loop" else -1})
+    assert solve(engine, "dvts", n=4, max_tokens=20).answer == "7"
+
+
 def test_dvts_needs_whole_subtrees():
     with pytest.raises(UsageError, match="multiple of branches"):
         Dvts(6, 4)
@@ -64,7 +74,9 @@ def test_dvts_needs_whole_subtrees():
 def test_early_stop_and_deep_seek():
     history = [0.9, 0.7, 0.8]
     assert not Dpts().inherits(0.60, True, history, paths=0)
-    assert Dpts().inherits(0.70, False, history, paths=0)
+    assert Dpts().inherits(0.70, True, history, paths=0)
+    assert [Dpts().inherits(score, False, history, 0) for score in (0.70, 0.85)] == [False, True]
+    assert Dpts(deep_seek=0.8).inherits(0.70, False, history, paths=0)
 
 
 def test_at_the_threshold_an_exploiter_is_dropped_and_an_explorer_promoted():
@@ -107,6 +119,61 @@ def test_the_batch_follows_the_token_budget(budget, width):
 def test_if_no_path_has_ended_the_best_node_is_finished():
     engine = ScriptedEngine(lambda ask: f" {ask.place[-1]}" * (9 - ask.length) + " \\boxed{3}")
     assert solve(engine, Dpts(4, 2, step=2, rounds=2)).answer == "3"
+
+
+def sureness(step, answer, length=43):
+    """An engine whose steps have 5 tokens, with the log-probability that `step` gives a place."""
+
+    def script(ask):
+        word = f" {step(ask.place):.4f}"
+        return ([word] * (length - ask.length) + [f" \\boxed{{{answer(ask.place)}}}"])[:6]
+
+    return ScriptedEngine(script, top=lambda text: {text: float(text) if "." in text else -0.3})
+
+
+@pytest.mark.parametrize("verifier", ["logprob", "confidence"])
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"exploit": 0},
+        {"exploit": 1},
+        {"early_stop": 0},
+        {"deep_seek": 0},
+        {"deep_seek": 9},
+        {"paths": 99},
+        {"budget": 100},
+        {"rounds": 4},
+    ],
+    ids=str,
+)
+def test_under_the_default_scores_each_rule_changes_the_search(change, verifier):
+    def expanded(seed, **options):
+        engine = sureness(lambda place: -Random(f"{seed}{place}").uniform(0.2, 0.4), lambda _: 1)
+        solve(engine, Dpts(**options), length_scale=100, verifier=verifier)
+        return {ask.place for ask in engine.asks}
+
+    assert any(expanded(seed) != expanded(seed, **change) for seed in range(17, 25))
+
+
+def test_at_its_defaults_dpts_leaves_dead_ends_that_greedy_chains_follow():
+    def outcome(**options):
+        # The three surest openings lead to unsure steps and a wrong answer.
+        def step(place):
+            lost = place[0] < 3 if len(place) > 1 else place[0] == 3
+            return -0.2 - 0.1 * lost - Random(str(place)).uniform(0, 0.05)
+
+        engine = sureness(step, lambda place: 7 if place[0] == 3 else 1)
+        return solve(engine, Dpts(**options), length_scale=100)
+
+    searched, chains = outcome(), outcome(early_stop=0, deep_seek=0)
+    assert (searched.answer, chains.answer) == ("7", "1")
+
+
+def test_the_step_and_the_rounds_follow_the_length_scale_and_not_the_limit():
+    engine = ScriptedEngine(lambda ask: f" {ask.place[-1]}" * 2000)
+    result = solve(engine, "dpts", n=4, length_scale=60, max_tokens=1000)
+    assert ({ask.request.max_tokens for ask in engine.asks[:-1]}, len(engine.asks)) == ({3}, 81)
+    assert result.stop_reason == "length"
 
 
 @pytest.mark.parametrize("strategy", ["dpts", "beam-search", "dvts"])

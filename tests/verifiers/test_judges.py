@@ -126,3 +126,15 @@ def test_a_second_model_judges_as_a_plain_pass_does(tiny_reward):
         verdicts, result = compared(f"lm:{folder}", "ab", threshold=chance * factor, **options)
         assert verdicts == [verdict]
     assert result.usage.verifier_tokens == ids.shape[1]
+
+
+def test_a_pair_that_does_not_fit_the_generators_context_counts_as_different():
+    async def body(ctx):
+        first, *others = await ctx.wait(ctx.start(3))
+        assert await JUDGES.build("lm").compare(ctx, first, others) == [False, True]
+
+    texts = ["a", "b " * 70, "c"]
+    engine = ScriptedEngine(
+        lambda ask: texts[ask.index] if ask.question == "Q" else "Yes", context_length=100
+    )
+    assert "too long" in run(engine, body).notes[0]

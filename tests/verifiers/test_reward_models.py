@@ -13,7 +13,7 @@ from ptts.verifiers.rewards import vllm_process
 from ptts.verifiers.rewards.checkpoint import Checkpoint
 from ptts.verifiers.rewards.model import Attempt, RewardModel
 from ptts.verifiers.scores.steps import sigmoid
-from tests.scripted import ScriptedEngine, as_strategy, solve
+from tests.scripted import ScriptedEngine, as_strategy
 
 pytestmark = pytest.mark.model
 
@@ -38,7 +38,7 @@ def load(folder, format_, label=None, **options):
 
 
 def values(model, attempts):
-    return [scores.values for scores, _ in model(attempts)]
+    return [scores for scores, _ in model(attempts)]
 
 
 @pytest.fixture
@@ -124,21 +124,31 @@ def test_a_classifier_in_name_only_is_refused(tiny_reward, tmp_path):
         load(str(folder), "outcome")
 
 
-def test_a_long_response_is_cut_with_a_note_or_else_fails(tiny_reward):
-    script = [" word" * 400 + " \\boxed{1}"]
+def test_a_long_response_gets_no_score_unless_it_is_to_be_cut_or_to_fail(tiny_reward):
     run = {"n": 1, "verifier": f"orm:{tiny_reward('outcome')}"}
-    options = {"verifier.engine": "transformers"}
-    result = solve(ScriptedEngine(script), "best-of-n", **run, options=options)
-    assert "too long" in result.notes[0]
-    assert 240 < result.usage.verifier_tokens <= 256
+    with ptts.Solver(engine=ScriptedEngine([" word" * 400 + " \\boxed{1}"])) as solver:
 
-    with ptts.Solver(engine=ScriptedEngine(script)) as solver:
-        long, fine = solver.solve(["why " * 300, "Q"], "best-of-n", **run, options=options)
-        options["verifier.truncate"] = "false"
-        [strict] = solver.solve(["Q"], "best-of-n", **run, options=options)
-    assert "leaves no room for a response" in long.error
-    assert fine.error is None
+        def outcome(**options):
+            options = {f"verifier.{k}": v for k, v in {"engine": "transformers", **options}.items()}
+            return solver.solve(["Q"], "best-of-n", **run, options=options)[0]
+
+        unread, cut, strict = outcome(), outcome(truncate="true"), outcome(truncate="false")
+    assert (unread.answer, unread.usage.verifier_tokens) == ("1", 0)
+    assert "got no score" in unread.notes[0]
+    assert 240 < cut.usage.verifier_tokens <= 256
     assert "raise verifier.max_length" in strict.error
+
+
+@pytest.mark.parametrize("format_", ["outcome", "qwen", "skywork", "rlhflow", "math-shepherd"])
+def test_every_format_holds_the_earlier_turns(tiny_reward, format_):
+    from transformers import AutoTokenizer
+
+    earlier = (("system", "Be brief."), ("user", "Add 2 and 3."), ("assistant", "Five."))
+    with load(tiny_reward(format_), format_) as model:
+        ids = model.encode(Attempt("And 4 more?", "Nine.", earlier=earlier)).ids
+    text = AutoTokenizer.from_pretrained(tiny_reward(format_)).decode(ids)
+    places = [text.index(part) for part in ("Be brief.", "Add 2", "Five.", "And 4", "Nine.")]
+    assert places == sorted(places)
 
 
 def test_a_max_length_beyond_the_context_is_refused(tiny_reward):

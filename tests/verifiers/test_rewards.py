@@ -3,15 +3,12 @@
 from math import log
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import ptts
 from ptts.core.errors import UsageError
-from ptts.verifiers.rewards.checkpoint import Scores
 from ptts.verifiers.rewards.formats import guess_format
 from ptts.verifiers.rewards.model import RewardModel
-from ptts.verifiers.rewards.reading import Reading, log_odds, shortened
+from ptts.verifiers.rewards.reading import log_odds
 from ptts.verifiers.rewards.vllm_process import environment
 from ptts.verifiers.scores import VERIFIERS
 from ptts.verifiers.scores.steps import sigmoid
@@ -23,14 +20,16 @@ def model(monkeypatch):
     """Stands in for a reward model: `model.odds` maps a response to its raw scores."""
 
     def score(attempts):
+        score.attempts += attempts
         score.read += [attempt.response for attempt in attempts]
-        return [(Scores(score.odds(attempt.response), False), 7) for attempt in attempts]
+        return [(score.odds(attempt.response), 7) for attempt in attempts]
 
     def load(helper):
         score.loads += 1
         return score
 
     score.read, score.loads, score.odds = [], 0, lambda response: [0.0]
+    score.attempts = []
     monkeypatch.setattr(RewardModel, "load", load)
     return score
 
@@ -74,7 +73,7 @@ def test_high_rewards_do_not_tie(model):
 
 @pytest.mark.parametrize(
     ("limit", "thinking", "read"),
-    [(None, False, "so 5"), (3, False, "let me"), (None, True, "let me see \n so 5")],
+    [(None, False, "so 5"), (3, False, "let me"), (None, True, "let me see\n\nso 5")],
 )
 def test_it_reads_the_reply_or_else_the_thinking_without_its_tags(model, limit, thinking, read):
     scored("<think> let me see </think> so 5", "orm:m", limit, thinking=thinking)
@@ -116,19 +115,83 @@ def test_the_format_is_guessed_from_the_head_or_the_name(name, architecture, for
     assert guess_format(name, architecture) == format_
 
 
-@given(st.lists(st.text(max_size=60), min_size=1, max_size=2), st.integers(30, 90))
-def test_shortening_fits_the_room_and_keeps_the_ends(texts, room):
-    written = []
+CHAT = [("user", "Add 2 and 3."), ("assistant", "5"), ("user", "And 4 more?")]
+FOLLOW_UP = {"messages": [{"role": role, "content": content} for role, content in CHAT]}
 
-    def write(*parts):
-        written.append(parts)
-        return Reading(b"frame" + "".join(parts).encode(errors="replace"))
 
-    fits = len(write(*texts).ids) <= room
-    reading, cut = shortened(write, texts, room)
-    assert len(reading.ids) <= room
-    assert cut is not fits
-    assert all(text.endswith(kept) for text, kept in zip(texts, written[-1], strict=True))
+@pytest.mark.parametrize("verifier", ["orm:m", "prm:m"])
+def test_a_reward_model_gets_the_earlier_turns(model, verifier):
+    solve(ScriptedEngine([says(9)]), "best-of-n", FOLLOW_UP, n=1, verifier=verifier)
+    [attempt] = model.attempts
+    assert [*attempt.earlier, ("user", attempt.problem)] == CHAT
+
+
+def test_so_does_the_generator_as_verifier():
+    engine = ScriptedEngine(lambda ask: "Yes" if "Yes or No" in ask.question else says(9))
+    solve(engine, "best-of-n", FOLLOW_UP, n=1, verifier="self-judge")
+    assert "User: Add 2 and 3.\n\nAssistant: 5\n\nUser: And 4 more?" in engine.asks[-1].question
+
+
+@pytest.mark.parametrize("aggregator", ["best-score", "weighted", "borda"])
+@pytest.mark.parametrize(("short", "answer"), [(5, "1"), (20, "2")])
+def test_what_is_too_long_has_no_score_and_if_all_are_the_majority_wins(
+    model, aggregator, short, answer
+):
+    model.odds = lambda response: None if len(response.split()) > 10 else [-3.0]
+    engine = ScriptedEngine([says(3, 20), says(1, short), says(2, 20), says(2, 20)])
+    result = solve(engine, "best-of-n", n=4, verifier="orm:m", aggregator=aggregator)
+    assert result.answer == answer
+    assert any("got no score" in note for note in result.notes)
+
+
+@pytest.mark.parametrize("strategy", ["speculative-rejection", "dpts"])
+def test_traces_that_outgrow_the_reward_model_are_finished_and_vote(model, strategy):
+    model.odds = lambda response: None if len(response.split()) > 8 else [0.0]
+    engine = ScriptedEngine(lambda ask: says(7 if ask.index else 1, 60 - ask.length, ask.place[-1]))
+    result = solve(engine, strategy, verifier="orm:m", length_scale=100)
+    assert result.answer == "7"
+
+
+def thinker(quality, thinks, answer):
+    return "<think>" + f" {quality}" * thinks + " </think> The" + says(answer, 30, word="so")
+
+
+@pytest.mark.parametrize("verifier", ["orm:m", "self-judge"])
+def test_a_trace_that_has_begun_its_reply_is_ranked_on_the_same_view_as_the_rest(model, verifier):
+    def odds(text):
+        return [2.0 if "sound" in text else 0.0 if "fair" in text else -2.0]
+
+    def script(ask):
+        if "Yes or No" in ask.question:
+            return f"Yes{odds(ask.question.partition('unfinished:')[2].partition('Is')[0])[0]}"
+        traces = [thinker("fair", 40, 1), thinker("sound", 7, 7)]
+        return engine.format.decode(engine.format.encode(traces[ask.index])[ask.length :])
+
+    def top(text):
+        return {text: -9, "Yes": float(text[3:]) - 3, "No": -3} if "Yes" in text else {text: -1}
+
+    model.odds, engine = odds, ScriptedEngine(script, top=top)
+    result = solve(engine, "speculative-rejection", n=2, verifier=verifier, length_scale=100)
+    assert (result.answer, result.usage.traces_cancelled) == ("7", 1)
+
+
+def test_a_tree_search_reads_every_node_whole_and_the_final_vote_the_replies(model):
+    def script(ask):
+        step = f" w{ask.place[-1]}" * 4
+        return ["<think>" + step, step + " </think>", " The" + step, " \\boxed{7}"][ask.length // 5]
+
+    solve(ScriptedEngine(script), "dpts", n=4, verifier="orm:m", length_scale=100)
+    whole = [text.startswith("w") for text in model.read]
+    assert whole == sorted(whole, reverse=True)
+    assert all(text.endswith("{7}") for text in model.read if not text.startswith("w"))
+    assert any(text.startswith("w") and text.endswith("{7}") for text in model.read)
+
+
+def test_a_trace_that_was_cut_while_it_thought_is_not_ranked_against_replies(model):
+    model.odds = lambda response: [9.0 if "long" in response else 0.0]
+    engine = ScriptedEngine(["<think>" + " long" * 99, "<think> a </think> Paris"])
+    result = solve(engine, "best-of-n", n=2, verifier="orm:m", aggregator="borda", max_tokens=20)
+    assert (model.read, result.error) == (["Paris"], None)
 
 
 def test_a_second_vllm_sees_only_its_own_gpu(monkeypatch):

@@ -11,6 +11,8 @@ from ptts.core.options import Configurable
 from ptts.core.plugins import Needs, checked_scores
 from ptts.core.trace import Trace
 
+TOO_LONG = "some pairs were too long for the judge, and counted as different"
+
 
 class Judge(Configurable, ABC):
     depth: ClassVar[int] = 500

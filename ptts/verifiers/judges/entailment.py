@@ -6,7 +6,7 @@ from ptts.core.context import Context
 from ptts.core.options import option
 from ptts.core.plugins import Needs
 from ptts.core.trace import Trace
-from ptts.verifiers.judges.base import Judge, judged_text
+from ptts.verifiers.judges.base import TOO_LONG, Judge, judged_text
 from ptts.verifiers.judges.cross_encoder import PairClassifier
 
 DEFAULT_NLI_MODEL = "cross-encoder/nli-deberta-v3-small"
@@ -29,8 +29,14 @@ class EntailmentJudge(Judge):
     async def compare(self, ctx: Context, trace: Trace, others: Sequence[Trace]) -> list[bool]:
         text, *texts = (f"{ctx.question.text} {judged_text(t)}" for t in (trace, *others))
         pairs = [p for other in texts if other != text for p in ((text, other), (other, text))]
-        logits = await self._classifier.classify(ctx, pairs)
-        label = {p: max(row, key=row.__getitem__) for p, row in zip(pairs, logits, strict=True)}
+        verdicts = await ctx.compute(self._classifier, pairs)
+        if any(verdict.cut for verdict in verdicts):
+            ctx.note(TOO_LONG)
+        # That two endings follow from each other says nothing of the rest.
+        label = {
+            pair: "neutral" if cut else max(logits, key=logits.__getitem__)
+            for pair, (logits, cut) in zip(pairs, verdicts, strict=True)
+        }
         return [t == text or self._same({label[text, t], label[t, text]}) for t in texts]
 
     def _same(self, labels: set[str]) -> bool:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from ptts.core.context import Context
 from ptts.core.errors import UsageError
@@ -12,11 +11,10 @@ from ptts.core.problem import Question
 from ptts.core.trace import Trace
 from ptts.engines.chat import ChatFormat
 from ptts.engines.loading import ModelSpec, explained
-from ptts.verifiers.judges.base import Judge, judged_text
-from ptts.verifiers.judges.cross_encoder import CUT_NOTE
-from ptts.verifiers.prompting import AS_JUDGE, check_template, fill, label_probability
+from ptts.verifiers.judges.base import TOO_LONG, Judge, judged_text
+from ptts.verifiers.prompting import ask_generator, check_template, fill, whole_problem
 from ptts.verifiers.rewards.checkpoint import Checkpoint, Loaded, Opened
-from ptts.verifiers.rewards.reading import Reading, log_odds, shortened
+from ptts.verifiers.rewards.reading import Reading, log_odds
 from ptts.verifiers.scores.steps import sigmoid
 
 # The new trace comes first, so that its comparisons share a cached prefix.
@@ -25,9 +23,6 @@ _TEMPLATE = (
     "First attempt:\n{first}\n\nSecond attempt:\n{second}\n\n"
     "Are they heading for the same final answer? Reply with one word, Yes or No."
 )
-
-Comparison = tuple[str, str, str]
-"""The problem and the two texts."""
 
 
 @dataclass(frozen=True)
@@ -47,33 +42,37 @@ class LanguageModelJudge(Checkpoint, Judge):
 
     @property
     def needs(self) -> Needs:
-        return Needs(("text",), helpers=(self._helper,)) if self.model else AS_JUDGE
+        if self.model:
+            return Needs(("text",), helpers=(self._helper,))
+        return Needs(("text", "prompts"))
 
     async def compare(self, ctx: Context, trace: Trace, others: Sequence[Trace]) -> list[bool]:
-        asked = [(ctx.question.text, judged_text(trace), judged_text(other)) for other in others]
-        return [chance > self.threshold for chance in await self._chances(ctx, asked)]
+        problem, text = whole_problem(ctx.question), judged_text(trace)
+        prompts = [
+            fill(self.template, problem=problem, first=text, second=judged_text(other))
+            for other in others
+        ]
+        if None in (chances := await self._chances(ctx, prompts)):
+            ctx.note(TOO_LONG)
+        return [(chance or 0) > self.threshold for chance in chances]
 
-    async def _chances(self, ctx: Context, asked: Sequence[Comparison]) -> list[float]:
+    async def _chances(self, ctx: Context, prompts: Sequence[str]) -> list[float | None]:
         if not self.model:
-            tops = await ctx.next_token([_prompt(self.template, *item) for item in asked])
-            return [label_probability(top, self.labels) for top in tops]
-        scores = await ctx.compute(self._helper, asked)
-        if any(score.cut for score in scores):
-            ctx.note(CUT_NOTE)
-        return [sigmoid(score.values[0]) for score in scores]
+            return await ask_generator(ctx, prompts, self.labels)
+        scores = await ctx.compute(self._helper, prompts)
+        return [sigmoid(odds[0]) if odds else None for odds in scores]
 
     @property
     def _helper(self) -> "_JudgeModel":
-        return _JudgeModel(self.checkpoint, self.template, tuple(self.labels))
+        return _JudgeModel(self.checkpoint, tuple(self.labels))
 
 
 @dataclass(frozen=True)
 class _JudgeModel:
     checkpoint: Checkpoint
-    template: str
     labels: tuple[str, ...]
 
-    def load(self) -> Loaded[Comparison]:
+    def load(self) -> Loaded[str]:
         opened = Opened(self.checkpoint)
         with explained(f"cannot load the judge {opened.name}"):
             chat = ChatFormat(
@@ -84,16 +83,8 @@ class _JudgeModel:
         if len(set(tokens)) < 2:
             raise UsageError(f"to {opened.name}, both labels begin with the same token")
 
-        def write(*comparison: str) -> Reading:
-            ids, _ = chat.prompt(Question(_prompt(self.template, *comparison)), think=False)
+        def encode(prompt: str) -> Reading:
+            ids, _ = chat.prompt(Question(prompt), think=False)
             return Reading(ids, [len(ids) - 1], tokens)
 
-        def encode(comparison: Comparison) -> tuple[Reading, bool]:
-            problem, *texts = comparison
-            return shortened(partial(write, problem), texts, opened.room("tokens"))
-
-        return Loaded(encode, opened.reader("tokens"), log_odds)
-
-
-def _prompt(template: str, problem: str, first: str, second: str) -> str:
-    return fill(template, problem=problem, first=first, second=second)
+        return Loaded(encode, opened.room("tokens"), opened.reader("tokens"), log_odds)

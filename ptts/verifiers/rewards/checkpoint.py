@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, Generic, Literal, NamedTuple, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from ptts.core.errors import UsageError
 from ptts.core.options import Configurable, option
@@ -109,28 +109,28 @@ class Opened:
         return None if wanted in ModelRegistry.get_supported_archs() else unserved
 
 
-class Scores(NamedTuple):
-    values: list[float]
-    """One for each position that was read."""
-    cut: bool
+Scores = list[float] | None
+"""One for each position that was read. None for an input that is too long."""
 
 
 @dataclass(frozen=True)
 class Loaded(Generic[Item]):
     """The function that a helper's `load` returns."""
 
-    encode: Callable[[Item], tuple[Reading, bool]]
+    encode: Callable[[Item], Reading]
+    room: int
     reader: Reader
     score: Callable[[Sequence[float]], float]
 
     def __call__(self, items: Sequence[Item]) -> list[tuple[Scores, int]]:
-        readings, cuts = zip(*map(self.encode, items), strict=True)
+        readings = enumerate(map(self.encode, items))
+        fitting = {at: reading for at, reading in readings if len(reading.ids) <= self.room}
         with explained("a scoring model failed", MEMORY_ADVICE):
-            results = self.reader.read(readings)
-        return [
-            (Scores(list(map(self.score, rows)), cut), tokens)
-            for (rows, tokens), cut in zip(results, cuts, strict=True)
-        ]
+            results = self.reader.read(list(fitting.values())) if fitting else []
+        scores: list[tuple[Scores, int]] = [(None, 0)] * len(items)
+        for at, (rows, tokens) in zip(fitting, results, strict=True):
+            scores[at] = list(map(self.score, rows)), tokens
+        return scores
 
     def close(self) -> None:
         self.reader.close()

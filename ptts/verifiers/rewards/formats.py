@@ -1,10 +1,14 @@
-"""How each family of reward models wants a problem and a response written."""
+"""How each family of reward models wants a chat and the response to it written.
+
+PRMs were trained on a single problem, so they get a longer chat as one text.
+"""
 
 import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ptts.core.errors import ModelError
+from ptts.verifiers.prompting import Turns, transcript
 from ptts.verifiers.rewards.reading import Head, Reading
 
 _QWEN_SYSTEM = "Please reason step by step, and put your final answer within \\boxed{}."
@@ -14,17 +18,17 @@ _BLANK_LINE = re.compile(r"\n\s*\n")
 _BLANK_LINE_OR_NUMBER = re.compile(r"\n\s*\n|^Step \d+:", re.MULTILINE)
 
 
-def outcome(tokenizer: Any, problem: str, response: str) -> Reading:
-    """A chat of two turns or, where there is no template, a pair of texts."""
+def outcome(tokenizer: Any, chat: Turns, response: str) -> Reading:
+    """The chat's turns or, where there is no template, a pair of texts."""
     if tokenizer.chat_template:
-        return Reading(_chat(tokenizer, [("user", problem), ("assistant", response)]))
-    encoded = tokenizer([(problem, response)], verbose=False)
+        return Reading(_chat(tokenizer, [*_without_system(chat), ("assistant", response)]))
+    encoded = tokenizer([(transcript(chat), response)], verbose=False)
     return Reading(encoded["input_ids"][0], segments=encoded.get("token_type_ids", [None])[0])
 
 
-def qwen(tokenizer: Any, problem: str, response: str) -> Reading:
+def qwen(tokenizer: Any, chat: Turns, response: str) -> Reading:
     # A tag in the text itself would pass for the end of a step.
-    problem, response = (text.replace(_QWEN_TAG, " ") for text in (problem, response))
+    problem, response = (text.replace(_QWEN_TAG, " ") for text in (transcript(chat), response))
     tagged = "".join(step + _QWEN_TAG for step in _steps(response))
     ids = _chat(tokenizer, [("system", _QWEN_SYSTEM), ("user", problem), ("assistant", tagged)])
     tag = _encode(tokenizer, _QWEN_TAG)
@@ -33,8 +37,8 @@ def qwen(tokenizer: Any, problem: str, response: str) -> Reading:
     return Reading(ids, [at for at, id_ in enumerate(ids) if id_ == tag[0]])
 
 
-def skywork(tokenizer: Any, problem: str, response: str) -> Reading:
-    ids = _encode(tokenizer, f"{tokenizer.bos_token or ''}{problem}\n")
+def skywork(tokenizer: Any, chat: Turns, response: str) -> Reading:
+    ids = _encode(tokenizer, f"{tokenizer.bos_token or ''}{transcript(chat)}\n")
     newline = _encode(tokenizer, "\n")[-1]
     positions = []
     for line in response.strip().split("\n"):
@@ -43,9 +47,9 @@ def skywork(tokenizer: Any, problem: str, response: str) -> Reading:
     return Reading(ids, positions)
 
 
-def rlhflow(tokenizer: Any, problem: str, response: str) -> Reading:
+def rlhflow(tokenizer: Any, chat: Turns, response: str) -> Reading:
     first, *rest = _steps(response)
-    steps = [f"{problem} {first}", *rest]
+    steps = [f"{transcript(chat)} {first}", *rest]
 
     def write(sign: str) -> list[int]:
         return _chat(tokenizer, [t for s in steps for t in (("user", s), ("assistant", sign))])
@@ -54,12 +58,12 @@ def rlhflow(tokenizer: Any, problem: str, response: str) -> Reading:
     return Reading(ids, [position - 1 for position in positions], signs)
 
 
-def math_shepherd(tokenizer: Any, problem: str, response: str) -> Reading:
+def math_shepherd(tokenizer: Any, chat: Turns, response: str) -> Reading:
     steps = _steps(response, _BLANK_LINE_OR_NUMBER)
     lines = [f"Step {number}: {step}".rstrip() for number, step in enumerate(steps, 1)]
 
     def write(tag: str) -> list[int]:
-        text = f"{problem} " + "\n".join(f"{line} {tag}" for line in lines)
+        text = f"{transcript(chat)} " + "\n".join(f"{line} {tag}" for line in lines)
         return list(tokenizer.encode(text, verbose=False))
 
     signed, positions, signs = _signs(write, len(steps))
@@ -69,7 +73,7 @@ def math_shepherd(tokenizer: Any, problem: str, response: str) -> Reading:
 
 
 class Format(NamedTuple):
-    write: Callable[[Any, str, str], Reading]
+    write: Callable[[Any, Turns, str], Reading]
     head: Head
     architecture: str
     """How the name of a fitting model's architecture ends."""
@@ -112,6 +116,14 @@ def _signs(
     if len(plus) != len(minus) or len(positions) != steps:
         raise _no_token("+ and -")
     return plus, positions, (plus[positions[0]], minus[positions[0]])
+
+
+def _without_system(chat: Turns) -> Turns:
+    """A system message joins the first user turn: some templates refuse one, and some drop it."""
+    match chat:
+        case (("system", system), ("user", first), *rest):
+            return (("user", f"{system}\n\n{first}"), *rest)
+    return chat
 
 
 def _chat(tokenizer: Any, turns: Sequence[tuple[str, str]]) -> list[int]:

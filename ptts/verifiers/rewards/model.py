@@ -7,15 +7,19 @@ from typing import NamedTuple
 
 from ptts.core.errors import ModelError, UsageError, unknown
 from ptts.engines.loading import explained
+from ptts.verifiers.prompting import Turns
 from ptts.verifiers.rewards.checkpoint import Checkpoint, Loaded, Opened
 from ptts.verifiers.rewards.formats import FORMATS, Format, guess_format
-from ptts.verifiers.rewards.reading import Reading, log_odds, shortened
+from ptts.verifiers.rewards.reading import Reading, log_odds
 
 
 class Attempt(NamedTuple):
     problem: str
     response: str
     last_step_only: bool = False
+    earlier: Turns = ()
+    truncate: bool = False
+    """Whether a response that is too long loses its beginning."""
 
 
 @dataclass(frozen=True)
@@ -30,13 +34,14 @@ class RewardModel:
         opened = Opened(self.checkpoint)
         format_ = self._format(opened)
         good = self._column(opened) if format_.head == "sequence" else format_.good
-        write = partial(format_.write, opened.tokenizer)
+        room = opened.room(format_.head)
+        encode = partial(_encode, partial(format_.write, opened.tokenizer), room)
         with explained(f"{opened.name} cannot read its input"):
-            write("What is 1 + 1?", "2")  # a tokenizer that does not fit fails before any work
+            # A tokenizer that does not fit fails before any work.
+            encode(Attempt("What is 1 + 1?", "2"))
         independent = opened.config.problem_type in ("regression", "multi_label_classification")
         score = (lambda row: row[good]) if independent else partial(log_odds, column=good)
-        encode = partial(_encode, write, opened.room(format_.head))
-        return Loaded(encode, opened.reader(format_.head), score)
+        return Loaded(encode, room, opened.reader(format_.head), score)
 
     def _format(self, opened: Opened) -> Format:
         name = (
@@ -70,10 +75,10 @@ class RewardModel:
         return 0 if self.label is None else labels.index(self.label)
 
 
-def _encode(
-    write: Callable[[str, str], Reading], room: int, attempt: Attempt
-) -> tuple[Reading, bool]:
-    reading, cut = shortened(partial(write, attempt.problem), [attempt.response], room)
-    if attempt.last_step_only:
-        reading = replace(reading, positions=reading.positions[-1:])
-    return reading, cut
+def _encode(write: Callable[[Turns, str], Reading], room: int, attempt: Attempt) -> Reading:
+    chat, response = (*attempt.earlier, ("user", attempt.problem)), attempt.response
+    reading = write(chat, response)
+    while attempt.truncate and len(reading.ids) > room and len(response) > 1:
+        response = response[-max(int(0.98 * len(response) * room / len(reading.ids)), 1) :]
+        reading = write(chat, response)
+    return replace(reading, positions=reading.positions[-1:]) if attempt.last_step_only else reading

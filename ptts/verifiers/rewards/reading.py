@@ -1,12 +1,10 @@
 """What passes between a model's input format and the engine that runs it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
 import numpy as np
-
-from ptts.core.errors import UsageError
 
 Head = Literal["sequence", "tokens", "qwen", "skywork"]
 """A sequence classifier, a language model's own, or the step head of one of two PRM families."""
@@ -37,24 +35,3 @@ def log_odds(logits: Sequence[float], column: int = 0) -> float:
     """Of one column against the rest, so that its sigmoid is the softmax. A lone logit is kept."""
     rest = [logit for at, logit in enumerate(logits) if at != column]
     return logits[column] - float(np.logaddexp.reduce(rest or [0.0]))
-
-
-def shortened(
-    write: Callable[..., Reading], texts: Sequence[str], room: int
-) -> tuple[Reading, bool]:
-    """`write(*texts)` within `room` tokens, and whether the texts had to lose their beginnings."""
-    reading = write(*texts)
-    if len(reading.ids) <= room:
-        return reading, False
-    frame = len(write(*("" for _ in texts)).ids)
-    while len(reading.ids) > room:
-        longest = max(map(len, texts))
-        share = (room - frame) / max(len(reading.ids) - frame, 1)
-        if (keep := min(int(longest * share), longest - 1)) < 1:
-            raise UsageError(
-                f"the problem takes {frame:,} of the {room:,} tokens that the scoring model reads, "
-                "which leaves no room for a response"
-            )
-        texts = [text[-keep:] for text in texts]
-        reading = write(*texts)
-    return reading, True

@@ -8,17 +8,21 @@ from typing import Literal
 from ptts.core.context import Context
 from ptts.core.errors import UsageError
 from ptts.core.options import option
-from ptts.core.plugins import Needs, Verifier
+from ptts.core.plugins import Needs
+from ptts.core.scoring import TextVerifier
 from ptts.core.trace import Trace
-from ptts.verifiers.rewards.checkpoint import Checkpoint
+from ptts.verifiers.prompting import earlier_turns
+from ptts.verifiers.rewards.checkpoint import Checkpoint, Scores
 from ptts.verifiers.rewards.model import Attempt, RewardModel
 from ptts.verifiers.scores.steps import Reduction, reduce_steps, sigmoid
 
 
 @dataclass(frozen=True)
-class _Reward(Checkpoint, Verifier):
+class _Reward(Checkpoint, TextVerifier):
     thinking: bool = option(False, "read the thinking even where a reply follows it")
-    truncate: bool = option(True, "read the end of a response that is too long; false fails")
+    truncate: bool | None = option(
+        None, "a response that is too long gets no score; true reads its end, and false fails"
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -33,25 +37,24 @@ class _Reward(Checkpoint, Verifier):
     @abstractmethod
     def _helper(self) -> RewardModel: ...
 
-    async def _read(
-        self, ctx: Context, traces: Sequence[Trace], *, last_step_only: bool = False
-    ) -> list[list[float]]:
-        attempts = [Attempt(ctx.question.text, self._response(t), last_step_only) for t in traces]
-        scores = await ctx.compute(self._helper, attempts)
-        if any(score.cut for score in scores):
-            if not self.truncate:
+    def views(self, traces: Sequence[Trace], *, whole: bool) -> list[str | None]:
+        return super().views(traces, whole=whole or self.thinking)
+
+    async def _raw(
+        self, ctx: Context, texts: Sequence[str], *, last_step_only: bool = False
+    ) -> list[Scores]:
+        problem, earlier = ctx.question.text, earlier_turns(ctx.question)
+        attempts = [
+            Attempt(problem, t, last_step_only, earlier, bool(self.truncate)) for t in texts
+        ]
+        if None in (scores := await ctx.compute(self._helper, attempts)):
+            if self.truncate is False:
                 raise UsageError(
                     f"a response is too long for {self.model}: "
-                    "raise verifier.max_length, or set verifier.truncate=true"
+                    "raise verifier.max_length, or leave verifier.truncate unset"
                 )
-            ctx.note("some responses were too long for the reward model, which read their ends")
-        return [score.values for score in scores]
-
-    def _response(self, trace: Trace) -> str:
-        """Never with the tags of the thinking: a chat template may drop all that they enclose."""
-        if not self.thinking and (reply := trace.reply):
-            return reply
-        return "\n\n".join(filter(None, [trace.thinking, trace.reply]))
+            ctx.note("some responses were too long for verifier.max_length, and got no score")
+        return scores
 
 
 @dataclass(frozen=True)
@@ -60,8 +63,8 @@ class OutcomeReward(_Reward):
 
     label: str | None = option(None, "the label that means good, if the model has several")
 
-    async def score(self, ctx: Context, traces: Sequence[Trace]) -> list[float]:
-        return [reward for [reward] in await self._read(ctx, traces)]
+    async def read(self, ctx: Context, texts: Sequence[str]) -> list[float | None]:
+        return [raw[0] if raw else None for raw in await self._raw(ctx, texts)]
 
     def weight(self, score: float) -> float:
         return sigmoid(score)
@@ -80,9 +83,11 @@ class ProcessReward(_Reward):
     )
     reduce: Reduction = option("last", "last, min, product or mean")
 
-    async def score(self, ctx: Context, traces: Sequence[Trace]) -> list[float]:
-        odds = await self._read(ctx, traces, last_step_only=self.reduce == "last")
-        return [reduce_steps(list(map(sigmoid, steps)), self.reduce) for steps in odds]
+    async def read(self, ctx: Context, texts: Sequence[str]) -> list[float | None]:
+        return [
+            reduce_steps(list(map(sigmoid, odds)), self.reduce) if odds else None
+            for odds in await self._raw(ctx, texts, last_step_only=self.reduce == "last")
+        ]
 
     @property
     def _helper(self) -> RewardModel:

@@ -3,9 +3,9 @@ from dataclasses import dataclass
 
 from ptts.core.context import Context
 from ptts.core.options import option
-from ptts.core.plugins import Needs, Verifier
-from ptts.core.trace import Trace
-from ptts.verifiers.prompting import AS_JUDGE, check_template, fill, label_probability
+from ptts.core.plugins import Needs
+from ptts.core.scoring import TextVerifier
+from ptts.verifiers.prompting import AS_JUDGE, ask_generator, check_template, fill, whole_problem
 
 _TEMPLATE = (
     "Problem:\n{problem}\n\nAn attempt at it, which may be unfinished:\n{response}\n\n"
@@ -14,7 +14,7 @@ _TEMPLATE = (
 
 
 @dataclass(frozen=True)
-class SelfJudge(Verifier):
+class SelfJudge(TextVerifier):
     """The generator's own probability that a response is sound, read from one token."""
 
     template: str = option(_TEMPLATE, "the prompt, with {problem} and {response}")
@@ -28,9 +28,9 @@ class SelfJudge(Verifier):
     def needs(self) -> Needs:
         return AS_JUDGE
 
-    async def score(self, ctx: Context, traces: Sequence[Trace]) -> list[float]:
-        problem = ctx.question.text
-        # Without the thinking where there is more: the whole might not fit the context.
-        responses = [trace.reply or trace.text for trace in traces]
-        prompts = [fill(self.template, problem=problem, response=text) for text in responses]
-        return [label_probability(top, self.labels) for top in await ctx.next_token(prompts)]
+    async def read(self, ctx: Context, texts: Sequence[str]) -> list[float | None]:
+        problem = whole_problem(ctx.question)
+        prompts = [fill(self.template, problem=problem, response=text) for text in texts]
+        if None in (chances := await ask_generator(ctx, prompts, self.labels)):
+            ctx.note("some responses were too long to be judged in the context, and got no score")
+        return chances
