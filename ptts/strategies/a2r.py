@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from ptts.core.context import Context
 from ptts.core.options import option
 from ptts.core.plugins import Choice, Needs, Strategy
-from ptts.strategies.refining import asking, concluded, quoted
+from ptts.strategies.quoting import fitted, numbered, replies
+from ptts.strategies.refining import asking, concluded
 
 _SYNTHESIZE = (
     "These references come from other solvers, and some or all may be wrong. Do not just pick one: "
@@ -27,6 +28,10 @@ class A2r(Strategy):
     async def solve(self, ctx: Context) -> Choice:
         explorers = await ctx.wait(ctx.start(self.n))
         synthesizer = ctx.role("synthesizer")
-        prompt = asking(synthesizer, quoted(explorers, "Reference"), _SYNTHESIZE)
+        prompt = fitted(
+            synthesizer,
+            lambda quotes: asking(synthesizer, numbered("Reference", quotes), _SYNTHESIZE),
+            replies(explorers),
+        )
         [final] = await ctx.wait(synthesizer.start(prompt=prompt))
         return await concluded(ctx, final, explorers)

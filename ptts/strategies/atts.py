@@ -6,12 +6,14 @@ from math import exp
 from statistics import fmean
 
 from ptts.core.context import Context
+from ptts.core.errors import PromptTooLongError
 from ptts.core.options import option
 from ptts.core.plugins import Choice, Needs, Strategy
 from ptts.core.trace import Trace
 
-Chunk = tuple[Trace, float]
-"""A chain that has just gained a draft chunk, and that chunk's perplexity under the target."""
+Chunk = tuple[Trace, float | None]
+"""A chain that has just gained a draft chunk, and that chunk's perplexity under the target,
+unless the chain has outgrown the target's context."""
 
 # A shorter chunk's perplexity is mostly noise.
 _LEAST_CHUNK = 32
@@ -37,7 +39,7 @@ class Atts(Strategy):
         openings: Sequence[Chunk | None] = [None] * self.n
         if not calibration:
             openings = opened = await ctx.join([ctx.branch(self._open) for _ in range(self.n)])
-            calibration = [perplexity for _, perplexity in opened]
+            calibration = [perplexity for _, perplexity in opened if perplexity is not None]
         chains = [ctx.branch(self._chain, opening, calibration) for opening in openings]
         return await ctx.choose(await ctx.join(chains))
 
@@ -56,14 +58,9 @@ class Atts(Strategy):
         draft, perplexity = opening or await self._open(ctx)
         for left in reversed(range(self.turns)):
             size, added = self._size(ctx), ""
-            if self.is_poor(perplexity, calibration) and not draft.truncated:
-                # As text, since the two models need not share a tokenizer.
-                gap = "\n\n" if draft.finished else ""
-                [target] = await ctx.wait(
-                    ctx.role("target").start(
-                        prefix=draft.text + gap, limit=size, max_tokens=ctx.max_tokens
-                    )
-                )
+            gap = "\n\n" if draft.finished else ""
+            poor = perplexity is not None and self.is_poor(perplexity, calibration)
+            if poor and not draft.truncated and (target := await _follow(ctx, draft, gap, size)):
                 if target.finished:
                     return draft if draft.finished and not target.latest.strip() else target
                 if draft.answer is not None:
@@ -86,9 +83,25 @@ class Atts(Strategy):
         return self.chunk or max(ctx.scaled(500), _LEAST_CHUNK)
 
 
+async def _follow(ctx: Context, draft: Trace, gap: str, size: int) -> Trace | None:
+    """The target's chunk, unless it runs out of room. The draft may still have some."""
+    # As text, since the two models need not share a tokenizer.
+    prefix = draft.text + gap
+    try:
+        started = ctx.role("target").start(prefix=prefix, limit=size, max_tokens=ctx.max_tokens)
+    except PromptTooLongError:
+        return None
+    [target] = await ctx.wait(started)
+    return None if target.truncated and target.answer is None else target
+
+
 async def _scored(ctx: Context, drafting: Sequence[Trace]) -> Chunk:
     [trace] = await ctx.wait(drafting)
     if not (chunk := trace.latest):
         return trace, 1.0
-    logprobs = await ctx.role("target").likelihood(chunk, after=trace.text.removesuffix(chunk))
+    try:
+        logprobs = await ctx.role("target").likelihood(chunk, after=trace.text.removesuffix(chunk))
+    except PromptTooLongError:
+        ctx.note("a chain outgrew the target's context, and was left to the draft")
+        return trace, None
     return trace, exp(-fmean(logprobs))

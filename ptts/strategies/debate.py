@@ -1,5 +1,6 @@
 """The debate pattern of AutoGen's examples (arXiv 2308.08155), without the framework."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -7,8 +8,8 @@ from ptts.core.context import Context
 from ptts.core.options import option
 from ptts.core.plugins import Choice, Needs, Strategy
 from ptts.core.problem import Question
-from ptts.core.trace import Trace
-from ptts.strategies.refining import asking, grow, quoted
+from ptts.strategies.quoting import numbered
+from ptts.strategies.refining import asking, grow
 
 _REVISE = "Check your solution against theirs, and write it anew. Change it only for good reason."
 
@@ -26,10 +27,10 @@ class Debate(Strategy):
         return Needs(("prompts", "text"))
 
     async def solve(self, ctx: Context) -> Choice:
-        def revision(heard: list[Trace]) -> Question:
+        def revision(heard: Sequence[str]) -> Question:
             own, *others = heard
-            yours = f"Your solution so far:\n{own.reply or '(You ran out of tokens.)'}"
-            return asking(ctx, yours, quoted(others, "The solution of other agent"), _REVISE)
+            yours = f"Your solution so far:\n{own}"
+            return asking(ctx, yours, numbered("The solution of other agent", others), _REVISE)
 
         parents = {
             (turn, agent): [(turn - 1, each) for each in self._heard_by(agent)] if turn else []

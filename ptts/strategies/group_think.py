@@ -6,6 +6,7 @@ from ptts.core.context import Context
 from ptts.core.decoding import Together
 from ptts.core.options import option
 from ptts.core.plugins import Choice, Needs, Strategy
+from ptts.strategies.quoting import fitted
 from ptts.strategies.refining import asking
 
 _SIDE_BY_SIDE = (
@@ -20,7 +21,9 @@ class GroupThink(Strategy):
     """Let n thinkers write at once, each seeing the others token by token, and then answer."""
 
     n: int = option(4, "thinkers", at_least=1)
-    budget: int | None = option(None, "tokens for each thinker; max_tokens / n", at_least=1)
+    budget: int | None = option(None, "tokens for each thinker; length_scale / n", at_least=1)
+
+    samples_differ = False  # each thinker has a name of its own, and sees the others
 
     @property
     def needs(self) -> Needs:
@@ -28,7 +31,9 @@ class GroupThink(Strategy):
 
     async def solve(self, ctx: Context) -> Choice:
         prompt = replace(ctx.question, briefing=_SIDE_BY_SIDE.format(n=self.n))
-        together, budget = Together(), self.budget or max(ctx.max_tokens // self.n, 1)
+        # All thoughts share one context, and later share it with the answer.
+        total = min(ctx.length_scale, ctx.room(prompt, think=False) // 2)
+        together, budget = Together(), self.budget or max(total // self.n, 1)
         thinkers = [
             ctx.start(
                 prompt=prompt,
@@ -40,5 +45,6 @@ class GroupThink(Strategy):
             for number in range(1, self.n + 1)
         ]
         thoughts = [thinker.text for thinker in await ctx.wait(thinkers)]
-        [final] = await ctx.wait(ctx.start(prompt=asking(ctx, *thoughts, _CONCLUDE), think=False))
+        last = fitted(ctx, lambda quotes: asking(ctx, *quotes, _CONCLUDE), thoughts, think=False)
+        [final] = await ctx.wait(ctx.start(prompt=last, think=False))
         return Choice.of(final)

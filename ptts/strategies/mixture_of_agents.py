@@ -7,8 +7,10 @@ from ptts.core.context import Context
 from ptts.core.errors import EngineLostError, ModelError
 from ptts.core.options import option
 from ptts.core.plugins import Choice, Needs, Strategy
+from ptts.core.problem import Question
 from ptts.core.trace import Trace
-from ptts.strategies.refining import asking, concluded, quoted
+from ptts.strategies.quoting import fitted, numbered, replies
+from ptts.strategies.refining import asking, concluded
 
 _BRIEFING = (
     "Several models have responded to the user's question, as shown below. Build one better answer "
@@ -41,8 +43,11 @@ class MixtureOfAgents(Strategy):
 
 
 async def _respond(ctx: Context, layer: Sequence[Trace]) -> Trace:
-    briefing = f"{_BRIEFING}\n\n{quoted(layer, 'Response')}" if layer else ""
-    [trace] = await ctx.wait(ctx.start(prompt=replace(asking(ctx), briefing=briefing)))
+    def briefed(quotes: Sequence[str]) -> Question:
+        return replace(asking(ctx), briefing=f"{_BRIEFING}\n\n{numbered('Response', quotes)}")
+
+    prompt = fitted(ctx, briefed, replies(layer)) if layer else None
+    [trace] = await ctx.wait(ctx.start(prompt=prompt))
     return trace
 
 

@@ -9,14 +9,9 @@ from ptts.core.context import Context
 from ptts.core.plugins import Choice
 from ptts.core.problem import Question
 from ptts.core.trace import Trace
+from ptts.strategies.quoting import fitted, replies
 
 Key = TypeVar("Key", bound=Hashable)
-
-
-def quoted(traces: Sequence[Trace], label: str) -> str:
-    """Their replies, numbered. The thinking is left out: a few long traces would fill a context."""
-    replies = (trace.reply or "(It ran out of tokens.)" for trace in traces)
-    return "\n\n".join(f"{label} {number}:\n{reply}" for number, reply in enumerate(replies, 1))
 
 
 def asking(ctx: Context, *paragraphs: str) -> Question:
@@ -26,18 +21,22 @@ def asking(ctx: Context, *paragraphs: str) -> Question:
 
 
 async def concluded(ctx: Context, final: Trace, sources: Sequence[Trace]) -> Choice:
-    """The final trace, with the share of them all that give its answer."""
+    """The final trace, with the share of them all that give its answer. If it has none, as when
+    it ran out of tokens, the aggregator chooses among its sources."""
+    if final.answer is None and any(source.answer is not None for source in sources):
+        return await ctx.choose(sources, "fallback")
     return Choice.of(final, (await agreeing(ctx, final, sources) + 1) / (len(sources) + 1))
 
 
 async def grow(
     ctx: Context,
     parents: Mapping[Key, Sequence[Key]],
-    prompt: Callable[[list[Trace]], Question],
+    write: Callable[[Sequence[str]], Question],
 ) -> dict[Key, Trace]:
     """A finished trace for each key, each started as soon as its own parents have ended.
 
-    One without parents takes the problem as it is, and any other the `prompt` made of them.
+    One without parents takes the problem as it is, and any other the prompt that `write` makes
+    of their replies.
     """
     children: dict[Key, list[Key]] = {key: [] for key in parents}
     for child, own in parents.items():
@@ -49,6 +48,7 @@ async def grow(
         ended[key := running.pop(trace)] = trace
         for child in children[key]:
             if all(parent in ended for parent in parents[child]):
-                [started] = ctx.start(prompt=prompt([ended[parent] for parent in parents[child]]))
+                quotes = replies(ended[parent] for parent in parents[child])
+                [started] = ctx.start(prompt=fitted(ctx, write, quotes))
                 running[started] = child
     return ended

@@ -7,7 +7,8 @@ from ptts.core.context import Context
 from ptts.core.errors import UsageError
 from ptts.core.options import option
 from ptts.core.plugins import Choice, Needs, Strategy
-from ptts.strategies.refining import asking, grow, quoted
+from ptts.strategies.quoting import numbered
+from ptts.strategies.refining import asking, grow
 
 Member = tuple[int, int]
 """A generation, and a slot in it."""
@@ -45,7 +46,7 @@ class Rsa(Strategy):
         traces = await grow(
             ctx,
             self._ancestry(ctx, last, k),
-            lambda parents: asking(ctx, quoted(parents, "Candidate"), request),
+            lambda quotes: asking(ctx, numbered("Candidate", quotes), request),
         )
         return await ctx.choose(traces[member] for member in last)
 

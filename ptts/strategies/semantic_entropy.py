@@ -8,11 +8,13 @@ from statistics import fmean
 from typing import Literal
 
 from ptts.core.context import Context
-from ptts.core.errors import PromptTooLongError, UsageError
+from ptts.core.errors import UsageError
 from ptts.core.options import option
 from ptts.core.plugins import Choice, Needs, Strategy, needs_of
+from ptts.core.problem import Question
 from ptts.core.trace import Trace
-from ptts.strategies.refining import asking, quoted
+from ptts.strategies.quoting import fitted, numbered, replies
+from ptts.strategies.refining import asking
 from ptts.verifiers.judges import JUDGES
 from ptts.verifiers.judges.base import Judge
 
@@ -30,9 +32,9 @@ class SemanticEntropy(Strategy):
     rounds: int = option(8, "the most rounds", at_least=1)
     stop: Literal["adaptive", "fixed"] = option("adaptive", "adaptive (beat round 1) or fixed")
     threshold: float | None = option(None, "the entropy to get under, for the fixed stop")
-    estimator: Estimator = option("weighted", "weighted, discrete or kuhn")
+    estimator: Estimator = option("discrete", "discrete, weighted or kuhn")
     judge: str | Judge | None = option(
-        None, "what clusters; equivalence, or entailment if open-ended", plugin=JUDGES
+        None, "what clusters; equivalence, or lm if open-ended", plugin=JUDGES
     )
 
     def __post_init__(self) -> None:
@@ -46,8 +48,11 @@ class SemanticEntropy(Strategy):
         return own | needs_of(self.judge and JUDGES.build(self.judge))
 
     async def solve(self, ctx: Context) -> Choice:
+        def refining(quotes: Sequence[str]) -> Question:
+            return asking(ctx, _ATTEMPTS, numbered("Attempt", quotes), _REFINE + ctx.question.text)
+
         # On finished traces, the probe judge is plain equivalence of their answers.
-        judge = JUDGES.build(self.judge or ("entailment" if ctx.question.open_ended else "probe"))
+        judge = JUDGES.build(self.judge or ("lm" if ctx.question.open_ended else "probe"))
         bar = self.threshold
         traces = answered = await ctx.wait(ctx.start(self.n))
         for remaining in reversed(range(self.rounds)):
@@ -61,13 +66,9 @@ class SemanticEntropy(Strategy):
                     return await ctx.choose(answered, "unanimous")
                 bar = value
             if remaining:
-                again = _REFINE + ctx.question.text
-                prompt = asking(ctx, _ATTEMPTS, quoted(traces, "Attempt"), again)
-                try:
-                    traces = await ctx.wait(ctx.start(self.n, prompt=prompt))
-                except PromptTooLongError:
-                    ctx.note("a round's replies did not fit the context: try a smaller n")
+                if (prompt := fitted(ctx, refining, replies(traces))) is None:
                     return await ctx.choose(answered, "context")
+                traces = await ctx.wait(ctx.start(self.n, prompt=prompt))
                 if any(trace.answer is not None for trace in traces):
                     answered = traces
         return await ctx.choose(answered, "rounds")
@@ -76,12 +77,11 @@ class SemanticEntropy(Strategy):
         """The mean over the tokens that follow the thinking."""
         if self.estimator == "discrete":
             return 0.0
-        start, tail = 0, ""
-        if "</think>" in trace.text:
-            tokens = list(trace.tokens())
-            while tokens and "</think>" not in tail:
-                tail = tokens.pop().text + tail[:16]
-            start = len(tokens) + 1
+        text, tokens, start = trace.text, trace.tokens(), trace.length
+        characters = len(text) - text.rfind(trace.reply or text)
+        while start and characters > 0:
+            start -= 1
+            characters -= len(tokens[start].text)
         return fmean(list(compress(trace.logprobs[start:], trace.mask[start:])) or [0.0])
 
 

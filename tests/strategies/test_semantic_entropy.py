@@ -1,3 +1,5 @@
+from random import Random
+
 import pytest
 
 from ptts.core.errors import UsageError
@@ -14,7 +16,6 @@ def seat(rounds, engine_options=None, **options):
         return f"<think> secret </think> round{'ABCDE'[number]}" + says(rounds[number][index], 2)
 
     engine = ScriptedEngine(script, **engine_options or {})
-    options.setdefault("estimator", "discrete")
     result = solve(engine, SemanticEntropy(n, rounds=len(rounds), **options))
     return len(engine.asks) // n, result, engine
 
@@ -51,12 +52,13 @@ def test_a_round_reads_all_replies_of_the_one_before_and_nothing_else():
     assert "secret" not in prompt
 
 
-def test_weights_come_from_the_tokens_after_the_thinking():
+@pytest.mark.parametrize(("opens", "closes"), [("<think>", "</think>"), ("[THINK]", "[/THINK]")])
+def test_weights_come_from_the_tokens_after_the_thinking(opens, closes):
     def script(ask):
-        return "<think> " + ["sure ", "wild " * 20][ask.index % 2] + "</think>" + says(ask.index, 2)
+        return f"{opens} " + ["sure ", "wild " * 20][ask.index % 2] + closes + says(ask.index, 2)
 
     engine = ScriptedEngine(script, top=lambda token: {token: -9 if "wild" in token else -1})
-    solve(engine, SemanticEntropy(2, rounds=2, stop="fixed", threshold=0.69))
+    solve(engine, SemanticEntropy(2, rounds=2, stop="fixed", threshold=0.69, estimator="weighted"))
     assert len(engine.asks) == 4
 
 
@@ -88,3 +90,38 @@ def test_rounds_that_were_paid_for_are_not_thrown_away():
     assert seat(["112", [None] * 3])[1].answer == "1"
     result = seat(["112", "333"], {"context_length": 30})[1]
     assert (result.answer, result.stop_reason) == ("1", "context")
+
+
+def test_a_lasting_split_is_no_fall_in_entropy():
+    random = Random(0)
+    engine = ScriptedEngine(
+        lambda ask: says(ask.index % 2), top=lambda text: {text: -random.random()}
+    )
+    result = solve(engine, "semantic-entropy")
+    assert (result.stop_reason, result.usage.traces_started) == ("rounds", 32)
+
+
+def test_at_its_defaults_it_stops_at_the_round_that_agrees_on_the_right_answer():
+    rounds = ["1237", "1277", *["1123"] * 6]
+
+    def outcome(strategy, **options):
+        engine = ScriptedEngine(lambda ask: says("".join(rounds)[ask.index]))
+        return solve(engine, strategy, **options)
+
+    stopped = outcome("semantic-entropy")
+    assert (stopped.answer, stopped.usage.traces_started) == ("7", 8)
+    never = outcome("semantic-entropy", options={"stop": "fixed", "threshold": -1})
+    assert (never.answer, never.usage.traces_started) == ("1", 32)
+    assert outcome("vote", n=4).answer == "1"
+
+
+@pytest.mark.parametrize("without", [set(), {"logprobs"}, {"logprobs", "forks"}])
+@pytest.mark.parametrize(("said", "reason"), [("Yes", "unanimous"), ("No", "rounds")])
+def test_essays_are_clustered_by_the_generator_with_no_second_model(without, said, reason):
+    engine = ScriptedEngine(
+        lambda ask: said if "Yes or No" in ask.question else f"It is Paris, says {ask.index}."
+    )
+    engine.features -= without
+    essay = {"problem": "Q", "open_ended": True}
+    result = solve(engine, "semantic-entropy", essay, options={"rounds": 2})
+    assert result.stop_reason == reason
