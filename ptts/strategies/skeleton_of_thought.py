@@ -2,11 +2,14 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 from ptts.core.context import Context
 from ptts.core.options import option
 from ptts.core.plugins import Choice, Needs, Strategy
+from ptts.core.trace import Trace
+from ptts.verifiers.prompting import ask_generator, whole_problem
 
 _ROUTE = (
     "Request: {question}\n\nWhich form suits the best reply?\n"
@@ -26,13 +29,8 @@ _EXPAND = (
     "Write one or two sentences on one point, and nothing on the others. The point is {number}."
 )
 _POINT = re.compile(r"^[ \t]*(\d{1,3})\.(?!\d)[ \t]*(\S.*)$", re.MULTILINE)
-_STEP_BY_STEP = re.compile(
-    r"```|\\[a-z]+|\$.+\$|\d\s*[-+*/^=\u00d7]\s*\d|\bhow (many|much|old|long|far|tall)\b"
-    r"|\b(solve|prove|calculate|compute|evaluate|simplify|estimate|implement|debug|translate)\b"
-    r"|\b(find|what is) the (value|sum|product|number|area|probability|remainder)\b"
-    r"|\bwrite\b.{0,40}\b(function|program|script|code|query|poem|story|essay|letter|email)\b",
-    re.IGNORECASE,
-)
+# What a point's prompt must leave of the context, for its one or two sentences.
+_POINT_TOKENS = 64
 
 
 @dataclass(frozen=True)
@@ -40,55 +38,66 @@ class SkeletonOfThought(Strategy):
     """Write an outline, then expand all its points at once. It is for open-ended prompts."""
 
     n: int = option(10, "the most points", at_least=1)
-    router: Literal["rules", "model", "off"] = option(
-        "rules", "what sends maths and code to ordinary decoding: rules, model or off"
+    router: Literal["model", "off"] = option(
+        "model", "model asks the generator whether a list suits the request; off always outlines"
     )
+
+    samples_differ = False  # each trace has a point of its own
 
     @property
     def needs(self) -> Needs:
-        return Needs(("forks", "text", "logprobs") if self.router == "model" else ("forks", "text"))
+        return Needs(("forks", "text"))
 
     async def solve(self, ctx: Context) -> Choice:
-        if not await self._suits(ctx):
+        if self.router == "model" and not await _suits(ctx):
             return await _ordinary(ctx, "routed")
-        points = await self._outline(ctx)
-        if len(points) < 2:
+        points, outline_cut = await self._outline(ctx)
+        if len(points) < 2 or not (expansions := await _expand(ctx, points)):
             return await _ordinary(ctx, "no-outline")
-        outline = "\n".join(f"{number}. {point}" for number, point in points.items())
-        next_point = [f"\n{number}." for number in range(1, max(points) + 2)]
-        expansions = []
-        for number, point in points.items():
-            text = _EXPAND.format(question=ctx.question.text, outline=outline, number=number)
-            prompt, prefix = replace(ctx.question, text=text), f"{number}. {point}"
-            expansions += ctx.start(prompt=prompt, prefix=prefix, think=False, stop=next_point)
-        replies = [trace.reply for trace in await ctx.wait(expansions)]
+        cut = outline_cut or any(trace.truncated for trace in expansions)
+        reason = "length" if cut else "expanded"
+        replies = [trace.reply for trace in expansions]
         text = "\n".join(replies)
         if ctx.question.open_ended:
-            return Choice(text, text, 1.0, "expanded")
+            return Choice(text, text, float(not cut), reason)
         unnumbered = "\n".join(reply.partition(". ")[2] for reply in replies)
         found = (await ctx.grader()).extract(unnumbered, truncated=expansions[-1].truncated)
-        return Choice(found, text, float(found is not None), "expanded")
+        return Choice(found, text, float(found is not None), reason)
 
-    async def _suits(self, ctx: Context) -> bool:
-        question = ctx.question
-        if self.router == "off":
-            return True
-        if question.code or question.choices:
-            return False
-        if self.router == "rules":
-            return not _STEP_BY_STEP.search(question.text)
-        [top] = await ctx.next_token([_ROUTE.format(question=question.text)])
-        letters = [text for text in top if text.strip() in ("A", "B", "C")]
-        return max(letters, key=lambda text: top[text], default="C").strip() == "A"
-
-    async def _outline(self, ctx: Context) -> dict[int, str]:
+    async def _outline(self, ctx: Context) -> tuple[dict[int, str], bool]:
+        """The points by their numbers, and whether the outline was cut."""
         text = _OUTLINE.format(question=ctx.question.text, least=min(3, self.n), n=self.n)
         prompt, stop = replace(ctx.question, text=text), [f"\n{self.n + 1}.", "\nRequest:"]
+        if ctx.room(prompt, prefix="1.", think=False) < _POINT_TOKENS:
+            return {}, False
         [skeleton] = await ctx.wait(ctx.start(prompt=prompt, prefix="1.", think=False, stop=stop))
         points: dict[int, str] = {}
         for number, point in _POINT.findall(skeleton.reply):
             points.setdefault(int(number), point.strip())
-        return dict(list(points.items())[: self.n])
+        return dict(list(points.items())[: self.n]), skeleton.truncated
+
+
+async def _suits(ctx: Context) -> bool:
+    """Only a clear A counts, as a wrong outline costs more than a missed one."""
+    if ctx.question.code or ctx.question.choices:
+        return False
+    prompt = _ROUTE.format(question=whole_problem(ctx.question))
+    [chance] = await ask_generator(ctx, [prompt], ("A", "B", "C"))
+    return (chance or 0) > 0.5
+
+
+async def _expand(ctx: Context, points: dict[int, str]) -> list[Trace]:
+    """A trace for each point, or none if the outline has run on and left them no room."""
+    lines = {number: f"{number}. {point}" for number, point in points.items()}
+    write = partial(_EXPAND.format, question=ctx.question.text, outline="\n".join(lines.values()))
+    prompts = {line: replace(ctx.question, text=write(number=n)) for n, line in lines.items()}
+    if any(ctx.room(p, prefix=line, think=False) < _POINT_TOKENS for line, p in prompts.items()):
+        return []
+    next_point = [f"\n{number}." for number in range(1, max(points) + 2)]
+    return await ctx.wait(
+        ctx.start(prompt=prompt, prefix=line, think=False, stop=next_point)[0]
+        for line, prompt in prompts.items()
+    )
 
 
 async def _ordinary(ctx: Context, stop_reason: str) -> Choice:
