@@ -19,8 +19,10 @@ class Majority:
 
 async def weighted_vote(ctx: Context, traces: Sequence[Trace], weights: Sequence[float]) -> Choice:
     tally = ctx.tally(order=traces)
+    # Each essay stands alone, and one that loops until it is cut has the best log-probability.
+    whole = ctx.question.open_ended and any(t.answer and not t.truncated for t in traces)
     for trace, weight in zip(traces, weights, strict=True):
-        await tally.add(trace, weight)
+        await tally.cast(trace, None if whole and trace.truncated else trace.answer, weight)
     return tally.winner()
 
 

@@ -34,9 +34,10 @@ class Similarity(Configurable):
             vectors = await ctx.compute(Embedder(self.model), texts)
             everyone = sum(vectors)
             totals = [float(vector @ (everyone - vector)) for vector in vectors]
-        best = max(totals)
-        mean = best / (len(pool) - 1) if len(pool) > 1 else 1.0
-        return Choice.of(pool[totals.index(best)], min(max(mean, 0.0), 1.0))
+        # A reply that was cut still speaks for those like it, but wins only if all were cut.
+        best = max(range(len(pool)), key=lambda at: (not pool[at].truncated, totals[at]))
+        mean = totals[best] / (len(pool) - 1) if len(pool) > 1 else 1.0
+        return Choice.of(pool[best], min(max(mean, 0.0), 1.0))
 
 
 def bleu_agreement(texts: Sequence[str]) -> list[float]:

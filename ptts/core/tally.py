@@ -77,10 +77,10 @@ class Tally:
         if not self._traces:
             raise UsageError("no trace was counted, so there is no winner")
         if not self._groups:
-            first = min(self._traces, key=lambda t: (t.answer is None, not t.finished, t.place))
+            first = min(self._traces, key=lambda trace: (trace.answer is None, _showing(trace)))
             return Choice.of(first, 0.0, stop_reason)
         leader = self.groups[0]
-        shown = min(leader.traces, key=lambda trace: (not trace.finished, trace.place))
+        shown = min(leader.traces, key=_showing)
         share = leader.votes / self._weight if self._weight > 0 else 0.0
         return Choice(leader.answer, shown.text, round(share, 6), stop_reason, trace=shown)
 
@@ -92,3 +92,8 @@ class Tally:
                 return group
         self._groups.append(Camp(answer))
         return self._groups[-1]
+
+
+def _showing(trace: Trace) -> tuple[bool, bool, Place]:
+    """The text that is shown is a whole one, if any is."""
+    return not trace.finished, trace.truncated, trace.place

@@ -71,6 +71,25 @@ def test_open_ended_replies_are_voted_on_by_similarity():
     assert (result.answer, result.correct) == (PROGRAMS[3], None)
 
 
+def test_a_reply_that_was_cut_wins_by_similarity_only_if_all_were():
+    essay, opening = {"problem": "Q", "open_ended": True}, "Sleep comes with a dark room and"
+    replies = [opening + " more" * 20] * 3 + [opening + " quiet."]
+    assert solve(ScriptedEngine(replies), "vote", essay, n=4, max_tokens=12).text == replies[3]
+    assert solve(ScriptedEngine(replies), "vote", essay, n=3, max_tokens=12).stop_reason == "length"
+
+
+@pytest.mark.parametrize("aggregator", ["weighted", "borda", "best-score"])
+def test_nor_does_it_win_by_its_score(aggregator):
+    engine = ScriptedEngine([" loop" * 99, "Sleep."], top=lambda t: {t: -1 + (t == " loop")})
+    essay = {"problem": "Q", "open_ended": True}
+    assert solve(engine, "vote", essay, n=2, max_tokens=9, aggregator=aggregator).text == "Sleep."
+
+
+def test_of_the_traces_with_the_winning_answer_a_whole_one_is_shown():
+    result = solve(ScriptedEngine([says(7) + " and" * 99, says(7)]), "vote", n=2, max_tokens=9)
+    assert (result.text, result.stop_reason, result.confidence) == (says(7), "finished", 1)
+
+
 @pytest.mark.model
 def test_embeddings_find_the_reply_nearest_in_meaning():
     replies = ["Taxes rose in May.", "A dog ran.", "The puppy was running.", "A hound sprinted."]
