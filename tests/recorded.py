@@ -22,6 +22,6 @@ def replay(problem, strategy, *, options=None, n=None, probe_tokens=10, repeat=0
     plan = make_plan(
         strategy, n=n or len(problem.recording.samples), options=options, engine="replay"
     )
-    with ptts.Solver(engine="replay", engine_args={"probe_tokens": probe_tokens}) as solver:
+    with ptts.Solver(engine="replay", seed=0, engine_args={"probe_tokens": probe_tokens}) as solver:
         [outcome] = solver._runner.stream(plan, [Job(0, problem, repeat)], **settings)
     return outcome

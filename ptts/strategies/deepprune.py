@@ -48,16 +48,14 @@ class DeepPrune(Strategy):
                 "to prune, set a judge that reads text, such as lm"
             )
             return await ctx.choose(ctx.start(self.n))
-        if self.words:
-            traces = ctx.start(self.n, limit=self.depth, halt=_NthWord(self.words, self.markers))
-        else:
-            traces = ctx.start(self.n, limit=self.depth or ctx.scaled(self._judge.depth))
+        depth = self.depth or (None if self.words else ctx.scaled(self._judge.depth))
+        halt = _NthWord(self.words, self.markers) if self.words else None
+        traces = ctx.start(self.n, limit=depth, halt=halt)
         ended = [trace for trace in await ctx.wait(traces) if trace.finished]
         if len(ended) == self.n:
-            ctx.note(
-                "no trace reached the depth, so none was pruned: lower "
-                + ("words" if self.words else "depth, or length_scale to twice a usual trace")
-            )
+            mark = f"{self.words:,} reasoning words" if self.words else f"{depth:,} tokens"
+            knob = "words" if self.words else "depth" if self.depth else "depth or length_scale"
+            ctx.note(f"deepprune pruned nothing, as no trace reached {mark}: lower {knob}")
             return await ctx.choose(traces)
 
         await self._judge.prepare(ctx, traces)

@@ -27,6 +27,8 @@ class Dts(Strategy):
     scale: float = option(0.6, "the temperature at which both are measured", above=0)
     k: int = option(20, "the likeliest tokens that stand in for the vocabulary", at_least=2)
 
+    samples_differ = False  # each branch begins with another token
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.children > self.k:

@@ -20,6 +20,8 @@ class Latent(Strategy):
     noise: float = option(0.0, "the standard deviation added to each state", at_least=0)
     dropout: float | None = option(None, "0.1, unless there is noise", at_least=0, below=1)
 
+    samples_differ = False  # dropout or noise makes them differ
+
     @property
     def needs(self) -> Needs:
         return Needs(("hidden-states",))

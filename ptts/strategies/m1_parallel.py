@@ -8,6 +8,7 @@ from ptts.core.errors import UsageError
 from ptts.core.options import option
 from ptts.core.plugins import Choice, Needs, Strategy, needs_of
 from ptts.strategies import STRATEGIES
+from ptts.strategies.latent import Latent
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,11 @@ class M1Parallel(Strategy):
     @property
     def default_aggregator(self) -> str:  # type: ignore[override]
         return getattr(self._team, "default_aggregator", "majority")
+
+    @property
+    def samples_differ(self) -> bool:  # type: ignore[override]
+        """Greedy copies are all the same, unless they have another source of chance."""
+        return not isinstance(self._team, Latent)
 
     @property
     def needs(self) -> Needs:

@@ -1,8 +1,11 @@
+import json
 from dataclasses import dataclass, field
 
 import pytest
+from click.testing import CliRunner
 
 import ptts
+from ptts.cli import main
 from ptts.strategies.deepprune import DeepPrune
 from tests.scripted import ScriptedEngine, says, solve
 
@@ -130,7 +133,21 @@ def test_the_commonest_answer_wins_whether_or_not_the_traces_reach_the_depth(len
     engine = heading_for([1, 1, 2, 3, 4, 5, 6, 7, 8, *[9] * 7], [length] * 16)
     result = solve(engine, "deepprune", length_scale=100)
     assert (result.answer, result.confidence) == ("9", 7 / 16)
-    assert any("lower depth, or length_scale" in note for note in result.notes) == (length == 5)
+    assert bool(result.notes) == (length == 5)
+
+
+def test_a_run_says_once_that_no_trace_reached_the_depth(tmp_path):
+    line = {
+        "problem": "Q",
+        "probe_every": 500,
+        "samples": [{"tokens": 90, "answer": "1", "probes": []}] * 4,
+    }
+    (path := tmp_path / "short.jsonl").write_text(f"{json.dumps(line)}\n" * 3)
+    flags = "--engine replay --strategy deepprune -n 4 --length-scale 32768"
+    said = " ".join(CliRunner().invoke(main, ["solve", str(path), *flags.split()]).stderr.split())
+    note = "deepprune pruned nothing, as no trace reached 6,500 tokens: lower depth or length_scale"
+    assert said.count(note) == 1
+    assert f"{note} (3 of 3)" in said
 
 
 def test_traces_that_ended_early_vote_though_their_cluster_is_not_the_largest():

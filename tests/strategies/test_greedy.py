@@ -1,0 +1,31 @@
+"""Which strategies make sense at temperature 0."""
+
+import pytest
+
+import ptts
+from ptts.strategies import STRATEGIES
+from tests.scripted import ScriptedEngine, says
+
+GREEDY = {"single", "latent", "skeleton-of-thought", "dts", "group-think", "parallel-r1"}
+
+
+def is_refused(strategy, **arguments):
+    engine = ScriptedEngine(lambda ask: says(7), probe=lambda ask: 7)
+    engine.features |= {"shared-attention", "hidden-states"}
+    with ptts.Solver(engine=engine) as solver:
+        try:
+            [result] = solver.solve(["Q"], strategy, temperature=0, **arguments)
+        except ptts.PttsError as error:
+            return "temperature" in str(error)
+    assert result.error is None
+    return False
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES.builtin)
+def test_only_those_that_would_pay_for_copies_are_refused(strategy):
+    assert is_refused(strategy) is (strategy not in GREEDY)
+
+
+@pytest.mark.parametrize(("team", "refused"), [("dts", True), ("latent", False)])
+def test_greedy_teams_differ_only_through_noise_of_their_own(team, refused):
+    assert is_refused("m1-parallel", options={"team": team}) is refused
