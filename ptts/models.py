@@ -66,6 +66,15 @@ class Models:
         }
 
     @property
+    def by_role(self) -> dict[str, LiveModel]:
+        """Named as by `model_specs`. The first replica stands for all. A replay has none."""
+        return dict(zip(["main"], self._live_models, strict=False)) | {
+            f"{role}.{at}": model or self._live_models[0]
+            for role, models in self._players.items()
+            for at, model in enumerate(models)
+        }
+
+    @property
     def generated_tokens(self) -> int:
         if isinstance(self.main, ReplayModel):
             return self.main.generated_tokens
@@ -155,6 +164,14 @@ def check_variety(plan: Plan, sampling: Mapping[str, Any]) -> None:
             f"at temperature 0 or top_k 1, all {n_of(plan.strategy)} samples would be the same: "
             "raise it, or ask for one trace (n = 1, or the strategy single)"
         )
+
+
+def model_specs(flags: Mapping[str, Any]) -> dict[str, ModelSpec]:
+    """What a command's model flags would load: `main`, and each role's as `ROLE.0` and so on."""
+    given = {spec.name: flags[spec.name] for spec in fields(ModelSpec) if flags.get(spec.name)}
+    cast = _role_specs(flags.get("roles") or {}, main := ModelSpec(**given))
+    players = {f"{role}.{at}": one for role, each in cast.items() for at, one in enumerate(each)}
+    return {"main": main} | players
 
 
 def _serves(engine: str, needs: Needs) -> bool:

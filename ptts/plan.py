@@ -2,14 +2,14 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ptts.aggregators import AGGREGATORS
 from ptts.core.errors import UsageError
 from ptts.core.options import whole_number
 from ptts.core.plugins import Aggregator, Needs, Strategy, Verifier, needs_of
-from ptts.core.registry import Registry, label_of, under
+from ptts.core.registry import Origin, Registry, label_of, under
 from ptts.strategies import DEFAULT_STRATEGY, STRATEGIES
 from ptts.verifiers.judges import JUDGES
 from ptts.verifiers.scores import DEFAULT_VERIFIER, VERIFIERS
@@ -26,6 +26,8 @@ class Plan:
     verifier_name: str | None = None
     extra: Needs = Needs()
     """What the caller needs of the traces, beyond what the plug-ins do."""
+    origins: Mapping[str, Origin] = field(default_factory=dict, compare=False)
+    """By place, such as `strategy` or `strategy.judge`."""
 
     @property
     def needs(self) -> Needs:
@@ -48,19 +50,23 @@ def make_plan(
     spec = DEFAULT_STRATEGY if strategy is None else strategy
     # n is a ceiling, which a strategy of one trace meets without being told.
     ceiling = {} if n is None else {"n": whole_number("n", n, 1)}
-    built = STRATEGIES.build(spec, own, if_it_has=ceiling)
+    origins: dict[str, Origin] = {}
+    built = STRATEGIES.build(spec, own, if_it_has=ceiling, origins=origins, slot="strategy")
     chooser = aggregator or getattr(built, "default_aggregator", "majority")
-    plan = Plan(label_of(spec), built, AGGREGATORS.build(chooser, under("aggregator", options)))
+    chooser = AGGREGATORS.build(
+        chooser, under("aggregator", options), origins=origins, slot="aggregator"
+    )
+    plan = Plan(label_of(spec), built, chooser, origins=dict(origins))
     if verifier is None and (plan.needs.scores or under("verifier", options)):
         # Recorded rewards are of whole traces: they serve an aggregator, and not a search.
         whole_traces = not needs_of(built).scores
         verifier = "recorded" if engine == "replay" and whole_traces else DEFAULT_VERIFIER
     if verifier is None:
         return plan
-    scorer = VERIFIERS.build(verifier, under("verifier", options))
+    scorer = VERIFIERS.build(verifier, under("verifier", options), origins=origins, slot="verifier")
     if plan.needs.scores:
         _check_widths(built, scorer)
-        return replace(plan, verifier=scorer, verifier_name=label_of(verifier))
+        return replace(plan, verifier=scorer, verifier_name=label_of(verifier), origins=origins)
     log.warning(
         "%s does not use the verifier, unless it has an aggregator such as best-score.", plan.name
     )

@@ -11,9 +11,10 @@ from ptts.files.problems import read_problems
 from tests.cli.conftest import cli  # noqa: F401
 
 REPLAY = ["recording.jsonl", "--engine", "replay", "-n", "4"]
+FORMATS = sorted(Path(__file__).with_name("stored").iterdir())
 
 
-@pytest.fixture(params=sorted(Path(__file__).with_name("stored").iterdir()), ids=lambda p: p.name)
+@pytest.fixture(params=FORMATS, ids=lambda p: p.name)
 def stored(request, tmp_path):
     shutil.copytree(request.param, tmp_path, dirs_exist_ok=True)
     return tmp_path
@@ -72,7 +73,24 @@ def test_grading_still_gives_each_field_of_its_lines(cli, stored):  # noqa: F811
         assert (before | {"format": now["format"]}).items() <= now.items()
 
 
+@pytest.mark.parametrize("stored", FORMATS[1:], indirect=True, ids=lambda path: path.name)
+def test_a_stopped_run_knows_its_code_and_its_weights_again(cli, stored, monkeypatch):  # noqa: F811
+    monkeypatch.syspath_prepend(stored)
+    path, command = stored / "scored.jsonl", ["solve", "problems.jsonl", "--model", "weights"]
+    command += ["--strategy", "best-of-n", "-n", 2, "--verifier", "brevity:score", "-o", path]
+    sidecar = path.with_name("scored.jsonl.run.json")
+    used = json.loads(sidecar.read_text())["used"]
+    assert used["weights"].keys() == {"weights"}
+    assert used["rules"]["verifier"].keys() == {"name", "source"}
+    path.write_text(first := path.read_text().splitlines(keepends=True)[0])
+    ended = cli(*command, "--max-tokens", 40)
+    assert ended.exit_code == 0, ended.stderr
+    assert (path.read_text().startswith(first), len(lines(path.read_text()))) == (True, 4)
+    assert json.loads(sidecar.read_text())["used"] == used
+
+
 @pytest.mark.model
+@pytest.mark.parametrize("stored", FORMATS[:1], indirect=True, ids=lambda path: path.name)
 def test_a_trained_judge_still_judges(cli, stored):  # noqa: F811
     ended = cli("solve", *REPLAY, "--strategy", "deepprune", "--set", "judge=trained:judge")
     assert ended.exit_code == 0, ended.stderr

@@ -15,7 +15,7 @@ from ptts.cli.serve import serve
 from ptts.cli.solve import solve
 from ptts.cli.train_judge import train_judge
 from ptts.cli.tune import tune
-from ptts.core.errors import PttsError, describe
+from ptts.core.errors import EngineLostError, PttsError, describe
 
 
 class _Commands(click.Group):
@@ -30,7 +30,7 @@ class _Commands(click.Group):
             from ptts.cli.terminal import plain
 
             click.echo(f"Error: {plain(describe(error))}", err=True)
-            ctx.exit(2)
+            ctx.exit(1 if isinstance(error, EngineLostError) else 2)
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
             sys.stdout.flush()

@@ -93,6 +93,7 @@ def evaluate_strategies(
     --set KEY=VALUE goes to each strategy that has the option, --set STRATEGY.KEY=VALUE to one.
     """
     from ptts.cli.progress import errors_console, progress
+    from ptts.cli.running import saying_how_to_resume
     from ptts.cli.terminal import plain, reserved_stdout, set_up_logging
     from ptts.eval.evaluation import evaluate
     from ptts.eval.folder import REPORT, SUMMARY, open_folder, save
@@ -120,10 +121,13 @@ def evaluate_strategies(
         plans = {f"{cell.plan.name}, n = {cell.n}": cell.plan for cell in cells}
         with open_problems(problems, fields=fields, limit=limit, open_ended=open_ended) as chosen:
             settings = run_settings("eval", chosen, model, sweep=plans, **how)
-            with open_folder(output, settings, overwrite=overwrite) as journal:
+            with (
+                open_folder(output, settings, overwrite=overwrite) as journal,
+                saying_how_to_resume(True),
+            ):
                 findings = evaluate(Sweep(cells=cells, **how), chosen, model, journal, progress)
                 if findings.succeeded:
-                    save(findings, settings, output)
+                    save(findings, journal.sidecar, output)
         if findings.succeeded:
             _print_tables(findings, stdout)
             errors_console().print(plain(f"Wrote {output / REPORT} and {output / SUMMARY}."))

@@ -1,19 +1,36 @@
 """The loop of the commands that take each problem once: load, run, show progress, sum up."""
 
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import replace
 from time import perf_counter
 from typing import Any
 
 from ptts.cli.progress import errors_console, print_summary, progress
 from ptts.cli.terminal import plain
+from ptts.core.errors import EngineLostError
 from ptts.core.result import Result
 from ptts.core.runtime import Job, Outcome
+from ptts.eval.provenance import Provenance
 from ptts.eval.summary import Summary
 from ptts.files.ledger import Ledger
 from ptts.files.problems import ProblemSet
+from ptts.files.secrets import storable
 from ptts.plan import Plan
 from ptts.solver import Solver
+
+
+@contextmanager
+def saying_how_to_resume(is_stored: bool) -> Iterator[None]:
+    try:
+        yield
+    except EngineLostError as error:
+        advice = (
+            "What is finished is kept: run the same command again to go on."
+            if is_stored
+            else "With -o FILE, the same command would go on from where it stops."
+        )
+        raise EngineLostError(f"{str(error).rstrip('.')}. {advice}") from error
 
 
 def run_problems(
@@ -30,11 +47,16 @@ def run_problems(
 
     The summary also covers the `earlier` results. With nothing left to do, no model is loaded.
     """
+    provenance = None if ledger is None else Provenance(ledger.journal, model, {"": plan})
     summary = Summary()
     for result in earlier:
         summary.add(result)
     done = ledger or ()
     left = len(problems) - len(done)
+    if provenance and left:
+        provenance.check_unfinished()
+    elif provenance:
+        provenance.check_finished()
     if ledger:
         state = f"{len(ledger):,} of {len(problems):,} problems are done already"
         errors_console().print(plain(f"{ledger.path}: {state}."))
@@ -43,7 +65,9 @@ def run_problems(
         return summary
 
     jobs = (Job(position, each) for position, each in enumerate(problems) if position not in done)
-    with Solver(**model) as solver:
+    with Solver(**model) as solver, saying_how_to_resume(ledger is not None):
+        if provenance:
+            provenance.check_loaded(solver)
         began, tokens_before = perf_counter(), summary.usage.generated_tokens
         try:
             with (
@@ -51,8 +75,8 @@ def run_problems(
                 progress(plan.name, left, summary, lambda: solver.generated_tokens) as advance,
             ):
                 for outcome in outcomes:
-                    take(outcome)
-                    summary.add(result := outcome.result)
+                    take(replace(outcome, result=(result := storable(outcome.result))))
+                    summary.add(result)
                     if result.error:
                         errors_console().print(plain(f"Problem {result.id}: {result.error}"))
                     advance()

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from importlib import import_module
 from importlib.metadata import entry_points
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from ptts.core.errors import PttsError, UsageError, describe, unknown
 from ptts.core.options import default_of, options_of, parse_options
@@ -14,11 +14,25 @@ from ptts.core.options import default_of, options_of, parse_options
 T = TypeVar("T")
 
 
+class Origin(NamedTuple):
+    """Which code a plug-in is."""
+
+    name: str
+    """Its registered name, or its import path."""
+    revision: int | None
+    """Of a built-in rule."""
+    modules: tuple[str, ...] = ()
+    """Of a user's: where it was found, and where it was defined."""
+
+
 class Registry(Generic[T]):
     """All plug-ins of one kind. Nothing is imported until it is asked for.
 
     A spec is `name`, `name:value` (which sets the first option), `package.module:Name`,
     a class or an instance. Options with a dot, such as `judge.model`, go to a nested plug-in.
+
+    A built-in rule is at revision 1 unless `revisions` has it. Raise that whenever the same
+    options come to give other results, so that no stopped run goes on under another rule.
     """
 
     def __init__(
@@ -28,12 +42,14 @@ class Registry(Generic[T]):
         method: str,
         builtin: Mapping[str, str],
         from_function: Any = None,
+        revisions: Mapping[str, int] | None = None,
     ) -> None:
         self.kind = kind
         self._group = group
         self._method = method
         self.builtin = builtin
         self._from_function = from_function
+        self._revisions = revisions or {}
 
     def paths(self) -> dict[str, str]:
         """Import paths by name. An entry point cannot take a built-in's name."""
@@ -65,21 +81,26 @@ class Registry(Generic[T]):
         options: Mapping[str, Any] | None = None,
         *,
         if_it_has: Mapping[str, Any] | None = None,
+        origins: dict[str, Origin] | None = None,
+        slot: str = "",
     ) -> T:
-        options, label = dict(options or {}), label_of(spec)
+        """`origins` is given this plug-in's under `slot`, and those of the nested ones below it."""
+        options, label, name = dict(options or {}), label_of(spec), None
+        origins = {} if origins is None else origins
         if isinstance(spec, str):
             name, colon, value = spec.partition(":")
             if colon and name in self.builtin and (known := options_of(self.load(name))):
                 label, spec, options = name, name, {next(iter(known)): value, **options}
-            spec = self.load(spec)
+            name, spec = spec, self.load(spec)
+        origins[slot] = self._origin(name, spec)
         if not self.accepts(spec):
             if not (self._from_function and callable(spec)):
                 raise UsageError(f"{label} is no {self.kind}: it has no {self._method}() method")
             if isinstance(spec, type):
-                spec, options = self._configure(spec, options, label), {}
+                spec, options = self._configure(spec, options, label, origins, slot), {}
             spec = self._from_function(spec)
         options |= {k: v for k, v in (if_it_has or {}).items() if k in options_of(spec)}
-        plugin: T = self._configure(spec, options, label)
+        plugin: T = self._configure(spec, options, label, origins, slot)
         return plugin
 
     def describe(self, own: Sequence[str] = ()) -> list[dict[str, Any]]:
@@ -100,7 +121,26 @@ class Registry(Generic[T]):
             )
         return entries
 
-    def _configure(self, plugin: Any, options: Mapping[str, Any], label: str) -> Any:
+    def _origin(self, name: str | None, plugin: Any) -> Origin:
+        defined = plugin if hasattr(plugin, "__qualname__") else type(plugin)
+        module = getattr(defined, "__module__", None) or ""
+        path = f"{module}:{defined.__qualname__}"
+        known = next((key for key, each in self.builtin.items() if each == path), None)
+        if name is None and module.startswith("ptts."):
+            known = known or path
+        if known and (name is None or plugin is defined):
+            return Origin(known, self._revisions.get(known, 1))
+        found = self.paths().get(name, name).partition(":")[0] if name else module
+        return Origin(name or path, None, tuple(dict.fromkeys([found, module])))
+
+    def _configure(
+        self,
+        plugin: Any,
+        options: Mapping[str, Any],
+        label: str,
+        origins: dict[str, Origin],
+        slot: str,
+    ) -> Any:
         cls = plugin if isinstance(plugin, type) else type(plugin)
         own = {key: value for key, value in options.items() if "." not in key}
         values = parse_options(cls, own, label)
@@ -113,7 +153,8 @@ class Registry(Generic[T]):
             raise UsageError(f"{label}: {error}") from error
         except Exception as error:
             raise UsageError(f"cannot set up {self.kind} {label}: {describe(error)}") from error
-        return _with_nested(plugin, {k: v for k, v in options.items() if k not in own}, label)
+        dotted = {k: v for k, v in options.items() if k not in own}
+        return _with_nested(plugin, dotted, label, origins, slot)
 
 
 def label_of(spec: Any) -> str:
@@ -126,7 +167,9 @@ def under(prefix: str, options: Mapping[str, Any]) -> dict[str, Any]:
     return {k.removeprefix(dotted): v for k, v in options.items() if k.startswith(dotted)}
 
 
-def _with_nested(plugin: Any, dotted: Mapping[str, Any], label: str) -> Any:
+def _with_nested(
+    plugin: Any, dotted: Mapping[str, Any], label: str, origins: dict[str, Origin], slot: str
+) -> Any:
     slots = {n: r for n, f in options_of(plugin).items() if (r := f.metadata.get("plugin"))}
     for key in dotted:
         if key.partition(".")[0] not in slots:
@@ -134,7 +177,9 @@ def _with_nested(plugin: Any, dotted: Mapping[str, Any], label: str) -> Any:
     built = {}
     for name, registry in slots.items():
         if (spec := getattr(plugin, name)) is not None:
-            built[name] = registry.build(spec, under(name, dotted))
+            built[name] = registry.build(
+                spec, under(name, dotted), origins=origins, slot=f"{slot}.{name}"
+            )
         elif under(name, dotted):
             raise UsageError(f"{label}: name a {name} before you set its options")
     return replace(plugin, **built) if built else plugin

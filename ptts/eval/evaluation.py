@@ -14,6 +14,7 @@ from ptts.core.runtime import Job
 from ptts.eval.baseline import VoteCurve
 from ptts.eval.findings import COST_TOLERANCE, Findings, Setting, gather
 from ptts.eval.hardware import describe_source
+from ptts.eval.provenance import Provenance
 from ptts.eval.summary import Summary
 from ptts.eval.sweep import Cell, Sweep, plain_vote
 from ptts.eval.trial import Baseline, Trial
@@ -63,6 +64,9 @@ class _Evaluation:
         self._scarcest: Job | None = None
         """Under replay, the problem with the fewest recorded samples."""
         self._survey()
+        plans = {cell.plan.name: cell.plan for cell in sweep.cells}
+        self._provenance = Provenance(journal, model, plans | {"plain vote": plain_vote(1).plan})
+        self._adding = False
 
     def run(self) -> Findings:
         cells, most = self._sweep.cells, _samples(self._scarcest)
@@ -75,6 +79,8 @@ class _Evaluation:
         if excess > 1 + COST_TOLERANCE and curve.width < most:
             width = self._begun_near(int(min(ceil(curve.width * excess), most)))
             curve = self._finish_with_baseline(width).curve
+        if not self._adding:
+            self._provenance.check_finished()
         return gather(self._sweep, self._trials, curve, self._setting())
 
     @cached_property
@@ -142,6 +148,10 @@ class _Evaluation:
         return baseline
 
     def _finish(self, name: str, trial: Trial) -> None:
+        if not self._adding:
+            self._provenance.check_unfinished()
+            self._provenance.check_loaded(self._solver)
+            self._adding = True
         solver = self._solver
         source = describe_source(solver._runner.model.name, self._model.get("replicas", 1))
         tokens_before = solver.generated_tokens

@@ -11,6 +11,7 @@ from ptts.eval.findings import Findings
 from ptts.eval.report import render_report
 from ptts.files.drafts import write_whole
 from ptts.files.journal import Journal, open_journal
+from ptts.files.sidecar import Sidecar
 
 JOURNAL, SUMMARY, REPORT = "attempts.jsonl", "summary.json", "report.html"
 
@@ -32,7 +33,10 @@ def open_folder(folder: Path, settings: Mapping[str, Any], *, overwrite: bool) -
             folder.rmdir()
 
 
-def save(findings: Findings, settings: Mapping[str, Any], folder: Path) -> None:
+def save(findings: Findings, sidecar: Sidecar, folder: Path) -> None:
+    # A finished run of format 1 does not say what it used, and it may not be what would be now.
+    is_known = (sidecar.earlier or {}).get("format") != 1
+    settings = sidecar.settings | ({"used": sidecar.used} if is_known else {})
     summary = findings.to_dict() | {"settings": settings}
     write_whole(folder / SUMMARY, json.dumps(summary, indent=2) + "\n")
     write_whole(folder / REPORT, render_report(findings, settings))

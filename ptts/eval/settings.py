@@ -1,11 +1,14 @@
-"""What a run's output depends on, so that only the same run may take it up again."""
+"""What a run was asked for, so that only the same run may take it up again."""
 
-import re
+import json
 from collections.abc import Mapping
+from dataclasses import MISSING
 from typing import Any
 
-from ptts.core.options import options_of
+from ptts.core.options import default_of, options_of
+from ptts.files.differences import Default
 from ptts.files.problems import ProblemSet
+from ptts.files.secrets import without_secrets
 from ptts.plan import Plan
 
 # These say where the work is done, and how much at once. After running out of memory or into
@@ -18,11 +21,7 @@ _CAPACITY = frozenset(
         *("api_key_env", "backoff", "concurrency", "retries", "timeout"),
     }
 )
-# The model reads all of these, so nothing is left out of them.
-_PROMPTS = ("system_prompt", "instruction", "template_args")
 _PLUGINS = ("strategy", "aggregator", "verifier")
-_SECRET = re.compile(r"(^|[_-])(key|token|secret|password|authorization|headers)$", re.IGNORECASE)
-_URL = re.compile(r"(https?://)(?:[^/\s]*@)?([^?\s]*)\S*")
 
 
 def run_settings(
@@ -39,23 +38,37 @@ def run_settings(
     if model.get("base_url"):
         model = {**model, "engine": "server"}
     settings = {"command": command, "input": {"problems": len(problems), "sha256": problems.digest}}
-    return {**settings, **_described(plan or {}), **_described({**model, **more})}
+    settings |= _described(plan or {}) | _described({**model, **more})
+    return settings | {"base_url": model.get("base_url")}
+
+
+def as_flags(values: Mapping[str, Any]) -> str:
+    return " ".join(f"--{key.replace('_', '-')} {value}" for key, value in values.items())
 
 
 def _described(value: Any) -> Any:
-    if value is None or isinstance(value, int | float):
+    if value is None or isinstance(value, int | float | str):
         return value
-    if isinstance(value, str):
-        return _URL.sub(r"\1\2", value)  # its login and its query may hold a key
     if isinstance(value, Plan):
         return {part: _described(getattr(value, part)) for part in _PLUGINS}
     if isinstance(value, Mapping):
         # A model that has a name is the same at any address.
         ignored = _CAPACITY | ({"base_url"} if value.get("model") else set())
-        kept = [key for key in value if key not in ignored and not _SECRET.search(str(key))]
-        return {str(k): value[k] if k in _PROMPTS else _described(value[k]) for k in kept}
+        return {
+            str(key): each if key == "template_args" else _described(each)
+            for key, each in value.items()
+            if key not in ignored
+        }
     if isinstance(value, list | tuple):
-        return list(map(_described, value))
-    name = getattr(value, "__qualname__", type(value).__qualname__)
-    options = {} if isinstance(value, type) else options_of(value)
-    return {"name": name} | {key: _described(getattr(value, key)) for key in options}
+        return [_as_json(_described(each)) for each in value]
+    described: dict[str, Any] = {"name": getattr(value, "__qualname__", type(value).__qualname__)}
+    for key, spec in ({} if isinstance(value, type) else options_of(value)).items():
+        given = _described(getattr(value, key))
+        has_default = spec.default is not MISSING or spec.default_factory is not MISSING
+        is_default = has_default and key != "name" and given == _described(default_of(spec))
+        described[key] = Default(without_secrets(given)) if is_default else given
+    return described
+
+
+def _as_json(value: Any) -> Any:
+    return json.loads(json.dumps(value, default=lambda default: default.value))

@@ -14,6 +14,7 @@ from ptts.eval.metrics import Attempts, Scores, by_problem
 from ptts.eval.summary import Summary
 from ptts.eval.timeline import Timeline, timeline
 from ptts.files.results import result_of
+from ptts.files.secrets import storable
 from ptts.plan import Plan
 
 
@@ -58,7 +59,7 @@ class Trial:
         entry = {
             "position": outcome.job.position,
             "repeat": outcome.job.repeat,
-            "result": replace(outcome.result, text="").to_dict(),
+            "result": replace(storable(outcome.result), text="").to_dict(),
             "wall_seconds": round(wall_seconds, 6),
             "traces": {
                 "finished": len(finished),

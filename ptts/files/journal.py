@@ -23,7 +23,6 @@ Entry = dict[str, Any]
 # A line survives a kill as soon as it is written. Syncing is for a power cut, and is slow.
 _SYNC_EVERY_SECONDS = 1.0
 _CHUNK = 4096
-_WAY_OUT = "Choose another name, or pass --overwrite."
 
 
 class _Stored(NamedTuple):
@@ -38,9 +37,9 @@ class Journal:
     def __init__(self, path: Path, file: FileIO, sidecar: Sidecar, overwrite: bool) -> None:
         self.path = path
         self._real = path.resolve()
-        self._file, self._sidecar = file, sidecar
+        self._file, self.sidecar = file, sidecar
         self._zipped = path.suffix.lower() == ".gz"
-        self._begun = False
+        self._begun = self._described = False
         self._synced = monotonic()
         self._size = os.fstat(file.fileno()).st_size
         """Of the lines that are kept."""
@@ -49,9 +48,11 @@ class Journal:
         if overwrite:
             self._size = 0
         if self._size:
-            if objection := sidecar.objection():
-                raise UsageError(f"{path} {objection}. {_WAY_OUT}")
+            if objection := sidecar.take_up():
+                raise self.refusal(objection)
             self._size = max((stored.end for stored in self._scan()), default=0)
+        if not self._size:
+            sidecar.earlier, sidecar.used, sidecar.stated = None, {}, {}
 
     def entries(self) -> Iterator[Entry]:
         """The whole lines so far, those of earlier runs included."""
@@ -62,6 +63,10 @@ class Journal:
         # Each line is a gzip member of its own, so that a torn one spoils no other.
         data = gzip.compress(line, compresslevel=6, mtime=0) if self._zipped else line
         with self._writing():
+            # Only now: old lines never stand beside new settings, even if they were sorted.
+            if not self._described:
+                self.sidecar.save()
+                self._described = True
             written = 0
             while written < len(data):
                 written += os.pwrite(self._file.fileno(), data[written:], self._size + written)
@@ -92,7 +97,10 @@ class Journal:
                 self._file.truncate(self._size)
 
     def foreign(self) -> UsageError:
-        return UsageError(f"{self.path} holds lines that this run did not write. {_WAY_OUT}")
+        return self.refusal("holds lines that this run did not write")
+
+    def refusal(self, cause: str, choose: str = "Choose") -> UsageError:
+        return UsageError(f"{self.path} {cause}. {choose} another name, or pass --overwrite.")
 
     def close(self) -> None:
         with self._file:
@@ -105,10 +113,8 @@ class Journal:
             if not self._begun:
                 for path in self.outdated:
                     path.unlink(missing_ok=True)
-                # In this order, old lines never stand beside new settings.
                 self._file.truncate(self._size)
                 os.fsync(self._file.fileno())
-                self._sidecar.save(resumed=self._size > 0)
                 self._begun = True
             yield
         except OSError as error:
@@ -148,8 +154,7 @@ class Journal:
                 elif end >= size and _could_be_torn(line):
                     return
                 elif not line.isspace():
-                    cause = "this is not a line that ptts wrote"
-                    raise UsageError(f"{self.path}, line {number}: {cause}. {_WAY_OUT}")
+                    raise self.refusal(f"has a line that ptts did not write: line {number}")
                 start = end
 
 

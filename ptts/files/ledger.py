@@ -18,7 +18,7 @@ class Ledger:
 
     def __init__(self, journal: Journal, total: int) -> None:
         self.path, self.foreign = journal.path, journal.foreign
-        self._journal = journal
+        self.journal = journal
         self._done = bytearray(total)
         self._has_failures = False
         for entry in journal.entries():
@@ -40,16 +40,16 @@ class Ledger:
     def kept(self) -> Iterator[Entry]:
         """The lines of earlier runs that stand."""
         unseen = self._done.copy()
-        for entry in self._journal.entries():
+        for entry in self.journal.entries():
             if unseen[entry["position"]] and entry.get("error") is None:
                 unseen[entry["position"]] = False
                 yield entry
 
     def write(self, position: int, line: Mapping[str, Any]) -> None:
         if self._has_failures:
-            self._journal.arrange(lambda e: e["position"] if e.get("error") is None else None)
+            self.journal.arrange(lambda e: e["position"] if e.get("error") is None else None)
             self._has_failures = False
-        self._journal.append({**line, "position": position})
+        self.journal.append({**line, "position": position})
 
 
 @contextmanager

@@ -38,4 +38,17 @@ STRATEGIES: Registry[Strategy] = Registry(
         "group-think": "ptts.strategies.group_think:GroupThink",
         "latent": "ptts.strategies.latent:Latent",
     },
+    revisions={
+        "a2r": 2,
+        "atts": 2,
+        "debate": 2,
+        "deepprune": 2,
+        "dpts": 2,
+        "group-think": 2,
+        "mixture-of-agents": 2,
+        "rsa": 2,
+        "semantic-entropy": 2,
+        "skeleton-of-thought": 2,
+        "speculative-rejection": 2,
+    },
 )

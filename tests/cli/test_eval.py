@@ -250,7 +250,7 @@ class TestNothingLost:
 
     def test_a_failure_is_left_out_and_is_tried_again(self, cli, script):
         write("p.jsonl", {"problem": "Q", "answer": 1}, {"problem": "long " * 60, "answer": 1})
-        command = ("eval", "p.jsonl", "--strategy", "vote", "-n", 2, "-o", "out")
+        command = ("eval", "p.jsonl", "--strategy", "vote", "-n", 2, "--max-tokens", 9, "-o", "out")
         script([says(1)] * 2, context_length=40)
         done = cli(*command)
         [row] = summary()["rows"]

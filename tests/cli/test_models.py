@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.served import mock_server
+
 
 @pytest.mark.parametrize(
     ("flags", "said"),
@@ -52,14 +54,16 @@ def test_a_role_on_the_main_models_server_keeps_its_key(cli):
 
 
 def test_no_secret_of_a_url_is_stored_and_a_server_may_move(cli, tmp_path):
-    solve = ["solve", "p.jsonl", "--model", "m", "--strategy", "a2r", "-o", "r.jsonl"]
-    solve += ["--role", "synthesizer=big@http://me:SEC@RET@127.0.0.1:1/v1?key=SECRET"]
-    assert cli(*solve, "--base-url", "http://127.0.0.1:1/v1?key=SECRET").exit_code == 0
-    stored = (tmp_path / "r.jsonl.run.json").read_text()
-    assert "big@http://127.0.0.1:1/v1" in stored
-    assert "RET" not in stored
-    moved = ["--base-url", "http://127.0.0.1:2", "--engine-arg", "concurrency=2"]
-    assert cli(*solve, *moved).exit_code == 0
+    with mock_server(None, ["m", "big"]) as first, mock_server(None, ["m"]) as second:
+        host = f"127.0.0.1:{first.server_port}"
+        solve = ["solve", "p.jsonl", "--model", "m", "--strategy", "a2r", "-o", "r.jsonl"]
+        solve += ["--role", f"synthesizer=big@http://me:SEC@RET@{host}/v1?key=SECRET"]
+        assert cli(*solve, "--base-url", f"{first.url}?key=SECRET").exit_code == 0
+        stored = (tmp_path / "r.jsonl.run.json").read_text()
+        assert f'"big@http://{host}"' in stored
+        assert "RET" not in stored
+        moved = ["--base-url", second.url, "--engine-arg", "concurrency=2"]
+        assert cli(*solve, *moved).exit_code == 0
 
 
 @pytest.mark.parametrize("flags", ["m1-parallel -n 8 --set k=5", "dvts -n 6 --set branches=3"])

@@ -56,7 +56,8 @@ def test_a_problem_that_failed_is_tried_again(cli, monkeypatch):
     assert [line["error"] is None for line in results()] == [True, True, True, False]
     roomy = ScriptedEngine(lambda _: says("8"), context_length=9000)
     monkeypatch.setattr("ptts.models.load_engine", lambda *_: roomy)
-    assert cli(*SOLVE).exit_code == 0
+    assert "To go on, add --max-tokens 320 --length-scale 320." in cli(*SOLVE).stderr
+    assert cli(*SOLVE, "--max-tokens", 320, "--length-scale", 320).exit_code == 0
     assert [line["answer"] for line in results()] == ["1", "2", "4", "8"]
 
 

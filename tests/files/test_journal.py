@@ -6,6 +6,7 @@ import os
 import pytest
 
 from ptts.core.errors import PttsError, UsageError
+from ptts.files.differences import Default
 from ptts.files.journal import open_journal
 
 SETTINGS = {
@@ -61,7 +62,9 @@ def test_the_zeros_of_a_power_cut_are_dropped(path, zeros):
 
 def test_a_later_releases_flags_and_options_do_not_disown_a_run(path):
     add(path, 0)
-    assert add(path, 1, new_flag=False, strategy={"name": "Vote", "n": 4, "new": 1.0}) == [0]
+    assert add(path, 1, new_flag=None, strategy={"name": "Vote", "n": 4, "new": Default(1.0)}) == [
+        0
+    ]
 
 
 @pytest.mark.parametrize(
@@ -71,6 +74,8 @@ def test_a_later_releases_flags_and_options_do_not_disown_a_run(path):
         ({"input": "abd"}, "the input has changed"),
         ({"strategy": {"name": "Vote", "n": 8}}, r"strategy\.n was 4 and is now 8"),
         ({"strategy": {"name": "Race", "k": 1}}, r'strategy was "Vote" and is now "Race"\. '),
+        ({"new_flag": "set"}, "new_flag was not set"),
+        ({"strategy": {"name": "Vote", "n": 4, "new": 2}}, r"strategy\.new was not set"),
         ({"top_p": 0.9}, "top_p was not set and is now 0.9"),
         ({"engine_args": {"dtype": "half"}}, "engine_args.dtype was not set"),
     ],
@@ -152,12 +157,12 @@ def test_other_versions_are_recorded_and_a_newer_sidecar_is_refused(path, caplog
     add(path, 0)
     sidecar = path.with_name(f"{path.name}.run.json")
     content = json.loads(sidecar.read_text())
-    assert content["settings"] == SETTINGS
+    assert content["settings"] | {"top_p": None} == SETTINGS
     content["versions"][0]["python"] = "2.7"
     sidecar.write_text(json.dumps(content))
     add(path, 1)
     assert 'python was "2.7"' in caplog.text
     assert len(json.loads(sidecar.read_text())["versions"]) == 2
-    sidecar.write_text('{"format": 2}')
+    sidecar.write_text('{"format": 3}')
     with pytest.raises(UsageError, match="newer version"):
         add(path, 2)

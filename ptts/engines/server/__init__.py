@@ -2,7 +2,7 @@
 
 import logging
 from contextlib import aclosing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 from threading import Event
@@ -50,6 +50,18 @@ def connect(spec: ModelSpec) -> ServerEngine:
         thread.call(client.close())
         thread.close()
         raise
+
+
+def served_model(spec: ModelSpec) -> Json:
+    """What the server lists of the model that `connect` would use. Nothing is generated."""
+    arguments = _Arguments(**parse_options(_Arguments, spec.engine_args, "server engine"))
+    once = replace(arguments, retries=0, timeout=min(arguments.timeout, 10))
+    client, thread = Client(spec.base_url or "", once), LoopThread("ptts-server")
+    try:
+        return thread.call(_model_card(client, spec.model))
+    finally:
+        thread.call(client.close())
+        thread.close()
 
 
 async def _connect(

@@ -20,4 +20,5 @@ VERIFIERS: Registry[Verifier] = Registry(
         "recorded": "ptts.verifiers.scores.recorded:RecordedReward",
     },
     from_function=FunctionVerifier,
+    revisions={"orm": 2, "prm": 2, "self-judge": 2},
 )

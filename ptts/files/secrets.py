@@ -1,0 +1,49 @@
+"""What may be a secret, and so is kept out of all that a run stores."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from ptts.core.result import Result
+
+_ORIGIN = r"(https?://)(?:[^/\s]*@)?([^/?#\s]*)"
+_URL = re.compile(rf"{_ORIGIN}\S*", re.IGNORECASE)
+_ADDRESS = re.compile(rf"([^@\s]*@)?{_ORIGIN}.*", re.IGNORECASE)
+_BARE_PATH = re.compile(r"(?<=with url: )/\S*")  # as urllib3 gives it, apart from the host
+_ARGUMENT = re.compile(r"(^|[_-])(key|token|secret|password|authorization|headers)$", re.IGNORECASE)
+# A plug-in's `stop_token` or `sort_key` is no secret, and changes its results.
+_OPTION = re.compile(
+    r"((.*_)?(secret|password|authorization|headers)|((.*_)?(api|access|auth|hf)_?)?(key|token))",
+    re.IGNORECASE,
+)
+# The model reads all of these, so nothing is left out of them.
+_PROMPTS = ("system_prompt", "instruction", "template_args")
+
+
+def origins_only(text: str) -> str:
+    """A key can stand in a URL's login, its path or its query."""
+    return _BARE_PATH.sub("[hidden]", _URL.sub(r"\1\2", text))
+
+
+def storable(result: Result) -> Result:
+    """A user's verifier that calls a server fails with that server's whole URL."""
+    error = result.error and origins_only(result.error)
+    return replace(result, error=error, notes=tuple(map(origins_only, result.notes)))
+
+
+def without_secrets(value: Any) -> Any:
+    """Of settings."""
+    if isinstance(value, str):
+        address = _ADDRESS.fullmatch(value)
+        return address.expand(r"\1\2\3") if address else origins_only(value)
+    if isinstance(value, list):
+        return list(map(without_secrets, value))
+    if isinstance(value, Mapping):
+        is_secret = _OPTION.fullmatch if "name" in value else _ARGUMENT.search
+        return {
+            key: each if key in _PROMPTS else without_secrets(each)
+            for key, each in value.items()
+            if not is_secret(key)
+        }
+    return value

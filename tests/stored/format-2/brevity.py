@@ -1,0 +1,2 @@
+def score(problem, response):
+    return -len(response)
