@@ -20,6 +20,7 @@ from ptts.cli.terminal import plain
 from ptts.eval.summary import Summary, wilson_interval
 
 _LOG_EVERY_SECONDS = 30
+_REFRESHES_A_SECOND = 2
 
 
 def errors_console() -> Console:
@@ -32,7 +33,8 @@ class _Pace(ProgressColumn):
         self._summary, self._tokens = summary, tokens
 
     def render(self, task: Task) -> Text:
-        pace = f"{self._tokens() / task.elapsed if task.elapsed else 0:,.0f} tokens/s"
+        tokens = self._tokens()
+        pace = f"{tokens:,} tokens, {tokens / task.elapsed if task.elapsed else 0:,.0f} tokens/s"
         accuracy = self._summary.accuracy
         return Text(pace if accuracy is None else f"{pace}, {accuracy:.0%} right")
 
@@ -46,14 +48,20 @@ def progress(
     console, pace = errors_console(), _Pace(summary, tokens)
     columns = (BarColumn(), MofNCompleteColumn(), pace, TimeElapsedColumn())
     hidden = not console.is_interactive
-    bar = Progress(*columns, console=console, transient=True, refresh_per_second=2, disable=hidden)
+    bar = Progress(
+        *columns,
+        console=console,
+        transient=True,
+        refresh_per_second=_REFRESHES_A_SECOND,
+        disable=hidden,
+    )
     task = bar.add_task(label, total=total)
     [state], ended = bar.tasks, Event()
 
     def log() -> None:
         while hidden and not ended.wait(_LOG_EVERY_SECONDS):
             elapsed = timedelta(seconds=round(state.elapsed or 0))
-            so_far = f"{state.completed}/{total} after {elapsed}, {tokens():,} tokens"
+            so_far = f"{state.completed}/{total} after {elapsed}"
             console.print(f"{plain(label)}: {so_far}, {pace.render(state)}")
 
     heartbeat = Thread(target=log, name="ptts-progress", daemon=True)

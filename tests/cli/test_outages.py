@@ -1,6 +1,7 @@
 """Failures and long silences, as the commands report them."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -96,3 +97,29 @@ def test_a_log_gets_lines_while_no_problem_ends(cli, monkeypatch, command):
     use(monkeypatch, ScriptedEngine(lambda _: says(1, 40), pause=0.01))
     lines = cli(*COMMANDS[command], "--limit", 1).stderr.splitlines()
     assert len({line.split(", ")[-2] for line in lines if ": 0/1 after" in line}) >= 3
+
+
+def test_a_terminal_counts_tokens_while_no_problem_ends(cli, monkeypatch):
+    monkeypatch.setattr("ptts.cli.progress._REFRESHES_A_SECOND", 100)
+    use(monkeypatch, ScriptedEngine(lambda _: says(1, 40), pause=0.01))
+    terminal = {"TTY_COMPATIBLE": "1", "TTY_INTERACTIVE": "1", "TERM": "xterm", "COLUMNS": "120"}
+    shown = cli(*COMMANDS["solve"], "--limit", 1, env=terminal).stderr
+    assert len(set(re.findall(r"0/1\S* (\d+) tokens,", shown))) >= 3
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_lost_engine_ends_the_run_which_then_goes_on(cli, monkeypatch, command):
+    class Dying(ScriptedEngine):
+        def step(self):
+            if any(ask.position >= 2 for ask, *_ in self.live.values()):
+                raise RuntimeError("CUDA error")
+            return super().step()
+
+    write_problems(30)
+    use(monkeypatch, dying := Dying([says(1)] * 2, max_requests=2))
+    ended = cli(*COMMANDS[command])
+    assert (ended.exit_code, len(dying.asks) < 30) == (1, True)
+    assert re.search("CUDA error.*run the same command again", ended.stderr.splitlines()[-1])
+    use(monkeypatch, engine := ScriptedEngine([says(1)] * 2))
+    assert cli(*COMMANDS[command]).exit_code == 0
+    assert {ask.position for ask in engine.asks} == set(range(2, 30))
