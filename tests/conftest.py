@@ -18,6 +18,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _seeded():
+    """A solver that is given no seed draws 0."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("ptts.runner.randbits", lambda bits: 0)
+        yield
+
+
 def pytest_collection_modifyitems(items):
     for item in items:
         if {"live", "on_vllm", "on_transformers"} & set(item.fixturenames):
@@ -28,16 +36,14 @@ def pytest_collection_modifyitems(items):
 def on_vllm():
     """One solver for the whole run, as vLLM is slow to start."""
     arguments = {"dtype": "float32", "max_model_len": 2048, "kv_cache_memory_bytes": 2**30}
-    with ptts.Solver(
-        DEMO_MODEL, engine="vllm", seed=0, max_tokens=256, engine_args=arguments
-    ) as solver:
+    with ptts.Solver(DEMO_MODEL, engine="vllm", max_tokens=256, engine_args=arguments) as solver:
         yield solver
 
 
 @pytest.fixture(scope="session")
 def on_transformers():
     with ptts.Solver(
-        DEMO_MODEL, engine="transformers", seed=0, max_tokens=256, engine_args={"dtype": "float32"}
+        DEMO_MODEL, engine="transformers", max_tokens=256, engine_args={"dtype": "float32"}
     ) as solver:
         yield solver
 

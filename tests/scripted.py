@@ -8,7 +8,7 @@ from random import Random
 
 import ptts
 from ptts.core.engine import Capacity, Cue, Output
-from ptts.core.families import thinking_of
+from ptts.core.families import ANY_THINKING
 from ptts.core.sampling import Sampling
 from ptts.core.tokens import Statistics
 from ptts.engines import FEATURES
@@ -27,7 +27,7 @@ class Words:
 
     sampling = Sampling(max_tokens=1000)
     length_scale = 1000
-    thinking = thinking_of(opener="unknown")
+    thinking = ANY_THINKING
 
     def __init__(self):
         self._pieces = ["", ""]
@@ -176,7 +176,7 @@ class ScriptedEngine:
 
 def solve(engine, strategy, problem="Q", *, length_scale=None, roles=None, **arguments):
     """One problem's result, which must not be an error."""
-    with ptts.Solver(engine=engine, seed=0, length_scale=length_scale, roles=roles) as solver:
+    with ptts.Solver(engine=engine, length_scale=length_scale, roles=roles) as solver:
         [result] = solver.solve([problem], strategy, **arguments)
     assert result.error is None, result.error
     assert not engine.live

@@ -143,7 +143,7 @@ def recognised_family(model: str, template: str | None) -> Family | None:
             return family
     # The template of an instruct model may name the markers only to strip them from past turns.
     mentioned = (each for each in _KNOWN if each.open in template or each.close in template)
-    markers = None if "instruct" in name else next(mentioned, None)
+    markers = None if re.search("instruct(?![a-z])", name) else next(mentioned, None)
     return Family(markers=markers) if markers else None
 
 

@@ -223,7 +223,8 @@ def test_depths_follow_the_length_scale():
         return ptts.Choice(str(ctx.scaled(500)), "")
 
     assert run(ScriptedEngine([]), body, length_scale=32_768).answer == "500"
-    assert run(ScriptedEngine([]), body, max_tokens=4096).answer == "62"
+    assert run(ScriptedEngine([]), body, max_tokens=4096).answer == "15"  # the model's own
+    assert run(ScriptedEngine([]), body, max_tokens=512).answer == "8"
     assert run(ScriptedEngine([]), body, max_tokens=16).answer == "1"
 
 

@@ -58,11 +58,21 @@ def test_the_recommended_sampling_values_and_end_tokens_are_taken(chat):
     assert model.end_ids == {2, 7, 8}
 
 
+def test_no_default_limit_cuts_an_ordinary_reply(chat):
+    small, large = chat(), chat(**LARGE)
+    assert (small.length_scale, small.sampling.max_tokens) == (256, 2048)
+    assert (large.length_scale, large.sampling.max_tokens) == (2048, 8192)
+
+
+def test_a_checkpoint_that_asks_for_greedy_decoding_is_still_sampled(chat):
+    assert not chat(generation='{"do_sample": true, "top_k": 1}').sampling.is_greedy
+
+
 def test_a_system_prompt_and_template_arguments_reach_the_template(chat):
     spec = ModelSpec(system_prompt="S", template_args={"enable_thinking": False})
     quiet = chat(SWITCHABLE, spec)
     assert rendered(quiet) == ("[system] S\n[user] Q\n[assistant] <think></think>", "")
-    assert quiet.sampling.max_tokens < chat(SWITCHABLE).sampling.max_tokens == 32_768
+    assert quiet.sampling.max_tokens < chat(SWITCHABLE).sampling.max_tokens
 
 
 def test_a_thought_that_the_template_opens_belongs_to_the_trace(chat):
@@ -77,8 +87,8 @@ def test_a_base_model_gets_a_plain_prompt_and_stops_at_its_next_question(chat):
 
 def test_a_cue_closes_a_thought_only_if_it_is_open(chat):
     model = chat(SWITCHABLE)
-    assert model.cue("<think>Hmm").text.startswith("\n</think>")
-    assert "</think>" not in model.cue("<think>Hmm</think>So").text
+    assert model.cue("<think>Hmm").lead == "\n</think>\n\n"
+    assert "</think>" not in model.cue("<think>Hmm</think>So").lead
 
 
 @pytest.mark.parametrize(

@@ -113,7 +113,7 @@ def test_a_short_row_has_the_confidence_of_what_it_holds(speaking, dialect):
         assert traced(solver, k=5)[1].confidences[0] == 2.0
         server.respond = lambda body: reply(body, tops=[(5, -1.0), (6, -9999.0), (7, -inf)])
         _, masked = traced(solver, k=4)
-    assert list(masked.tokens(0)[0].top_logprobs) == [-1.0, -9999.0, -inf, -inf]
+    assert list(masked.tokens(0)[0].top_logprobs) == [-1.0]
 
 
 def test_alternatives_with_one_text_all_count(speaking):

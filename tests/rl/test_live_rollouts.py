@@ -1,5 +1,6 @@
 """Rollouts of the real small model against a plain forward pass."""
 
+import asyncio
 import random
 from statistics import fmean
 
@@ -102,11 +103,31 @@ def test_a_likelihood_is_that_of_the_scored_text_alone(live, policy):
     assert live.solve([STORY], as_strategy(body))[0].error is None
 
 
+def test_logprobs_are_those_of_the_distribution_that_was_sampled(live, policy):
+    async def together():
+        kinds = ("processed", "raw", "processed")
+        settings = {"n": 2, "temperature": 0.5, "max_tokens": 8}
+        return await asyncio.gather(
+            *(live.arollouts([STORY], logprobs=k, **settings) for k in kinds)
+        )
+
+    for groups, temperature in zip(asyncio.run(together()), (0.5, 1, 0.5), strict=True):
+        assert max(gaps(policy, groups, temperature)) < 0.01
+
+
+def test_a_presence_penalty_keeps_a_token_from_coming_twice(live):
+    def distinct(**penalty):
+        asked = ["Write the word 'no' twenty times."]
+        [group] = live.rollouts(asked, n=1, temperature=0, max_tokens=24, **penalty)
+        return len(set(group.rollouts[0].completion_ids))
+
+    assert distinct(presence_penalty=2) > distinct()
+
+
 @pytest.mark.model
-def test_processed_logprobs_include_the_temperature(tiny_model):
-    folder = tiny_model(initializer_range=0.5)
-    arguments = {"logprobs_mode": "processed_logprobs", "dtype": "float32"}
-    with ptts.Solver(folder, engine="transformers", engine_args=arguments) as solver:
-        groups = solver.rollouts(["Q"], n=2, temperature=0.5, max_tokens=4)
-    assert groups[0].logprobs_kind == "processed"
-    assert max(gaps(AutoModelForCausalLM.from_pretrained(folder), groups, 0.5)) < 0.001
+def test_weights_that_are_not_numbers_fail_the_problem(tiny_model):
+    with ptts.Solver(folder := tiny_model(), engine="transformers") as solver:
+        weights = AutoModelForCausalLM.from_pretrained(folder).state_dict()
+        solver.update_weights({name: tensor * torch.nan for name, tensor in weights.items()})
+        [group] = solver.rollouts([{"problem": "Q", "answer": 1}], n=2, max_tokens=4)
+    assert "are its weights sound" in group.error

@@ -36,21 +36,24 @@ def test_rollouts_hold_exact_ids_and_sample_untruncated():
     first, second = graded.rollouts
     assert first.prompt_ids == list(engine.asks[0].request.prompt)
     assert first.completion_ids == [*engine.format.encode(["lo", "op", " \\boxed{1}"]), END]
-    assert (first.logprobs, first.mask, graded.logprobs_kind) == ([-1] * 4, [1] * 4, "raw")
+    assert (first.logprobs, first.mask, graded.logprobs_kind) == ([-1] * 4, [1] * 4, "processed")
     assert (first.ending, second.ending) == ("end", "length")
     assert (first.advantage, second.advantage) == (1, -1)
     assert rewards(graded) + rewards(blind) == [1, 0, None, None]
     assert {ask.request.sampling for ask in engine.asks} == {Sampling(max_tokens=6)}
 
 
-@pytest.mark.parametrize(
-    ("sampling", "warning"), [({"top_p": 0.85}, "with top_p"), ({"temperature": 0.5}, "are raw")]
-)
-def test_sampling_that_skews_ratios_is_warned_of(caplog, sampling, warning):
+def test_sampling_that_skews_ratios_is_warned_of(caplog):
     rollouts(in_turn(1), n=1)
     assert not caplog.text
-    rollouts(in_turn(1), n=1, **sampling)
-    assert warning in caplog.text
+    rollouts(in_turn(1), n=1, top_p=0.85, logprobs="raw")
+    assert "with top_p" in caplog.text
+
+
+def test_an_engine_that_leaves_out_the_temperature_is_refused_unless_that_is_wanted():
+    with pytest.raises(ptts.PttsError, match="raw log-probabilities only"):
+        rollouts(in_turn(1), n=1, temperature=0.6)
+    assert rollouts(in_turn(1), n=1, temperature=0.6, logprobs="raw")[0].logprobs_kind == "raw"
 
 
 @pytest.mark.parametrize(

@@ -169,7 +169,7 @@ async def crowd(url, lasting, brief, **fields):
         async def post(index):
             messages = ask(brief(index) if index % 3 else lasting)
             body = {"messages": messages, "stream": index % 2 == 0, **fields}
-            body |= {} if index % 3 else {"max_tokens": 1500, "temperature": 0}
+            body |= {} if index % 3 else {"max_tokens": 1500, "temperature": 0.01}
             return await http.post("/v1/chat/completions", json=body)
 
         tasks = [asyncio.create_task(post(index)) for index in range(200)]

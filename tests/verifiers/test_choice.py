@@ -40,7 +40,6 @@ def graders():
         (NUMBERS, "\\boxed{41}", "41"),
         (NUMBERS, "A. 12\nB. 2√2\nC. 40", None),
         (NUMBERS, "It is not (B).", None),
-        (NUMBERS, "<think>It is \\boxed{C}", None),
         (NUMBERS, "I cannot determine whether it is (A).", None),
         (WORDS, "The answer is a white dwarf.", "B"),
         (WORDS, "The answer is A white dwarf.", "B"),

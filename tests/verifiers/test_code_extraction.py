@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ptts.core.families import ANY_THINKING
 from ptts.core.problem import CodeTask
 from ptts.verifiers.code.extraction import find_program
 from ptts.verifiers.code.generation import assertions
@@ -20,7 +21,7 @@ def fenced(code, tag="python"):
 
 
 def found(text, task=TASK, truncated=False):
-    return find_program(text, task, truncated=truncated)
+    return find_program(ANY_THINKING.split(text).reply, task, truncated=truncated)
 
 
 def loaded(program):

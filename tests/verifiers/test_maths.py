@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ptts.core.families import ANY_THINKING
 from ptts.core.problem import Problem, Question
 from ptts.eval.grading import grade
 from ptts.verifiers.maths import MathsGrader
@@ -115,7 +116,7 @@ async def verdict(grader, response, reference):
     ],
 )
 def test_extraction(grader, text, answer):
-    assert grader.extract(text, truncated=False) == answer
+    assert grader.extract(ANY_THINKING.split(text).reply, truncated=False) == answer
 
 
 def test_a_trace_that_was_cut_off_counts_only_with_a_closed_answer(grader):
@@ -168,7 +169,7 @@ def test_whatever_is_extracted_is_already_canonical(grader, text):
 @given(st.text(), st.integers())
 def test_a_closing_box_decides_whatever_was_thought(grader, thought, number):
     text = f"<think>{thought}</think>So it is \\boxed{{{number}}}."
-    assert grader.extract(text, truncated=False) == str(number)
+    assert grader.extract(ANY_THINKING.split(text).reply, truncated=False) == str(number)
 
 
 @pytest.mark.parametrize(
