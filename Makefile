@@ -16,7 +16,7 @@ OWN_MODEL := $(filter --model% --base-url%,$(ARGS))
 
 BENCHMARKS := vllm_vote vllm_race peer tree_search runtime transformers_vote rejection rollouts speculation
 
-.PHONY: demo test lint benchmarks install dev sandbox
+.PHONY: demo test thinking lint benchmarks install dev sandbox
 
 demo: install
 	$(if $(HAS_GPU),,CUDA_VISIBLE_DEVICES=) $(BIN)/ptts solve examples/problems.jsonl \
@@ -24,6 +24,10 @@ demo: install
 
 test: dev sandbox
 	$(BIN)/pytest $(ARGS)
+
+# Downloads SmolLM3-3B (6 GB), and needs 16 GiB of memory on a CPU without bfloat16.
+thinking: dev
+	$(BIN)/pytest -m thinking tests/thinking $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check .

@@ -115,10 +115,9 @@ def test_logprobs_are_those_of_the_distribution_that_was_sampled(live, policy):
         assert max(gaps(policy, groups, temperature)) < 0.01
 
 
-def test_a_presence_penalty_keeps_a_token_from_coming_twice(live):
+def test_a_presence_penalty_makes_repeats_rarer(live):
     def distinct(**penalty):
-        asked = ["Write the word 'no' twenty times."]
-        [group] = live.rollouts(asked, n=1, temperature=0, max_tokens=24, **penalty)
+        [group] = live.rollouts([STORY], n=1, temperature=0, max_tokens=48, **penalty)
         return len(set(group.rollouts[0].completion_ids))
 
     assert distinct(presence_penalty=2) > distinct()
