@@ -51,7 +51,7 @@ def problems_of(path: Path) -> list[Problem]:
 @cache
 def solver(probe_tokens: int = 10, length_scale: int | None = None) -> Solver:
     arguments = {"probe_tokens": probe_tokens}
-    return Solver(engine="replay", engine_args=arguments, length_scale=length_scale)
+    return Solver(engine="replay", engine_args=arguments, length_scale=length_scale, seed=0)
 
 
 @cache
