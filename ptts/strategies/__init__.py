@@ -44,6 +44,7 @@ STRATEGIES: Registry[Strategy] = Registry(
         "debate": 2,
         "deepprune": 2,
         "dpts": 2,
+        "dvts": 2,
         "group-think": 2,
         "mixture-of-agents": 2,
         "rsa": 2,

@@ -121,7 +121,7 @@ def test_a_rule_that_a_release_has_revised(cli, refused, monkeypatch):
     ],
 )
 def test_new_weights_in_the_same_folder(cli, refused, monkeypatch, flags):
-    scores = [(type("Score", (), {"values": [1.0], "cut": False}), 1)]
+    scores = [([1.0], 1)]
     monkeypatch.setattr(
         "ptts.verifiers.rewards.model.RewardModel.load", lambda _: lambda all_: scores * len(all_)
     )

@@ -17,7 +17,7 @@ def decoded(solver, tokens):
         Request(i, [*range(5, 105), *[200 + i] * 10], Sampling(), 50, 0, reply_from=100)
         for i in range(2)
     ]
-    rows = [Row(request, (), 999) for request in requests]
+    rows = [Row(request, (), 999, processed=False) for request in requests]
 
     def draw(live, scores):
         logits.append(scores)

@@ -15,4 +15,5 @@ JUDGES: Registry[Judge] = Registry(
         "trained": "ptts.verifiers.judges.trained:TrainedJudge",
     },
     from_function=FunctionJudge,
+    revisions={"entailment": 2, "lm": 2},
 )
