@@ -1,7 +1,7 @@
 """Runs a sweep on one model load. Each outcome goes to a journal, so a stopped sweep resumes."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
 from functools import cached_property
 from itertools import islice
 from math import ceil, inf
@@ -153,6 +153,7 @@ class _Evaluation:
             self._provenance.check_loaded(self._solver)
             self._adding = True
         solver = self._solver
+        self._empty_caches()
         source = describe_source(solver._runner.model.name, self._model.get("replicas", 1))
         tokens_before = solver.generated_tokens
         self._sources[source] = None
@@ -188,6 +189,14 @@ class _Evaluation:
                 trial.add(entry)
                 advance()
 
+    def _empty_caches(self) -> None:
+        """Or a row would find an earlier row's prompts cached, and seem cheaper for its place."""
+        runner = self._solver._runner
+        models = {**runner.models.by_role, "main": runner.model}.values() if self._live else ()
+        for model in models:
+            with suppress(UsageError):  # a server's cache is out of reach
+                runner.thread.call(model.change(lambda engine: engine.load_weights(None)))
+
     def _first_jobs(self) -> Iterator[Job]:
         jobs = (Job(position, problem) for position, problem in enumerate(self._problems))
         return (job for job in jobs if job.problem.has_reference)
@@ -201,6 +210,7 @@ class _Evaluation:
             title=f"{model} on {title}" if (model := self._model.get("model")) else title,
             source=" and ".join(self._sources),
             live=self._live,
+            shares_cache=bool(self._model.get("base_url")),
             problems=len(self._graded),
             notes=notes,
         )

@@ -111,6 +111,8 @@ class Setting:
     source: str
     live: bool
     problems: int
+    shares_cache: bool = False
+    """Whether the rows ran on a server, whose prefix cache cannot be emptied between them."""
     notes: Sequence[str] = ()
 
 

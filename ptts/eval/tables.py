@@ -38,8 +38,8 @@ def tables(findings: Findings) -> list[Table]:
     if any(row.equal_cost and not row.equal_cost.cost_is_matched for row in findings.rows):
         paired += " * No vote costs as much or as little, so this is the nearest."
     shares = "Means for one problem. The last two columns are shares of the traces that finished."
-    if findings.setting.live:
-        shares += " A row may find its prompts cached by an earlier one, and so prefill less."
+    if findings.setting.shares_cache:
+        shares += " The server may have cached an earlier row's prompts, which lowers the prefill."
     found = [table("Accuracy", paired, _ACCURACY), table("Cost", shares, _COST)]
     if findings.failed:
         left_out = (

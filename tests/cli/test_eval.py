@@ -7,6 +7,7 @@ import pytest
 
 import ptts
 from ptts.core.result import Usage
+from ptts.engines import load_engine
 from tests.scripted import ScriptedEngine, says
 
 HERE = "tests.cli.test_eval"
@@ -303,3 +304,25 @@ def test_the_report_fetches_nothing_and_keeps_text_as_text(cli):
     links = [v for _, own in page.tags for k, v in own.items() if k.endswith(("href", "src"))]
     assert links
     assert all(link.startswith(("#", "data:")) for link in links)
+
+
+@pytest.mark.model
+def test_a_row_is_no_cheaper_for_following_another(cli, monkeypatch, tiny_model):
+    monkeypatch.setattr("ptts.models.load_engine", load_engine)
+    monkeypatch.setattr("ptts.eval.folder.render_report", lambda *_: "")
+    flags = ["--model", tiny_model(), "--engine", "transformers", "--max-tokens", 4, "--limit", 1]
+    cli(
+        "eval",
+        "p.jsonl",
+        "--strategy",
+        "single",
+        "--strategy",
+        "vote",
+        "-n",
+        1,
+        *flags,
+        "-o",
+        "out",
+    )
+    first, second = (row["prefill_tokens"] for row in summary()["rows"])
+    assert first == second > 10
