@@ -104,7 +104,7 @@ class LiveSource:
         self.instruction = self.format.instruction(account.grader)
         self._in_flight: set[LiveTape] = set()
         self._idle = asyncio.Event()
-        self.tenant = model.scheduler.enter()
+        self.tenant = model.scheduler.enter(probes="probes" in account.run.needs.features)
 
     def room(self, question: Question | None = None, *, think: bool = True) -> int:
         return self._capacity.context_length - len(self._prompt(question, think).ids)

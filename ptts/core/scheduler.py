@@ -10,6 +10,7 @@ import asyncio
 from collections import deque
 from collections.abc import Callable, Collection, Iterable
 from itertools import count
+from math import ceil
 from typing import Protocol
 
 from ptts.core.driver import Driver, Stops
@@ -21,6 +22,8 @@ _USABLE_CACHE = 0.9
 # A problem opens only below this share of the slots. Traces that trickle in one by one hold up
 # their problem's decisions, while the first of them decode tokens that nobody will read.
 _OPEN_BELOW = 0.9
+# An engine queues what exceeds its slots, so without these a probe waits for a trace to end.
+_SLOTS_FOR_PROBES = 1 / 32
 # Measuring the cache in use takes a look at every request, so one measurement serves for a while.
 _STEPS_A_MEASUREMENT = 32
 
@@ -45,7 +48,8 @@ class Stretch(Holder, Protocol):
 class Tenant:
     """One open problem's claims on the engine."""
 
-    def __init__(self) -> None:
+    def __init__(self, probes: bool) -> None:
+        self.probes = probes
         self.waiting: dict[Stretch, None] = {}
         self.halted: set[Holder] = set()
 
@@ -104,8 +108,8 @@ class Scheduler:
             self._door.remove(turn)
             self._plan_soon()
 
-    def enter(self) -> Tenant:
-        tenant = Tenant()
+    def enter(self, *, probes: bool) -> Tenant:
+        tenant = Tenant(probes)
         self._tenants[tenant] = None
         return tenant
 
@@ -181,15 +185,18 @@ class Scheduler:
     def _fill(self, requests: list[tuple[Request, Stops | None]]) -> bool:
         budget = self._capacity.kv_tokens * _USABLE_CACHE
         slots, footprint = self._capacity.max_requests, self._footprint
+        usable, kept = slots, ceil(slots * _SLOTS_FOR_PROBES)
         for tenant in self._tenants:
             for stretch in list(tenant.waiting) if tenant.waiting else ():
                 footprint.renew(stretch)
-                if self._running and (footprint.tokens > budget or len(self._running) >= slots):
+                if self._running and (footprint.tokens > budget or len(self._running) >= usable):
                     return False
                 del tenant.waiting[stretch]
                 requests.append(self._start(stretch))
             if tenant.halted:
                 footprint.add(tenant.halted)
+            if tenant.probes:  # kept only from younger problems, so one alone has every slot
+                usable = slots - kept
         # Twice the slots, as a problem that is being scored has no request running.
         few_open = len(self._tenants) < 2 * slots
         return few_open and footprint.tokens < budget and len(self._running) < slots * _OPEN_BELOW

@@ -179,6 +179,22 @@ def test_many_problems_share_the_batch_and_older_ones_go_first():
     assert [ask.position for ask in engine.asks] == sorted(list(range(6)) * 4)
 
 
+def test_a_probe_finds_a_slot_while_traces_wait_for_one():
+    async def body(ctx):
+        traces = ctx.start(12)
+        if ctx.question.text == "A":
+            while len(engine.traces) < 31:
+                await asyncio.sleep(0.001)
+            await ctx.probe(traces[:1], at=0)
+        await ctx.wait(traces)
+
+    engine = ScriptedEngine([says(1, 200)] * 12, probe=lambda _: 1, max_requests=32, pause=0.001)
+    with ptts.Solver(engine=engine) as solver:
+        results = solver.solve(["A", "B", "C"], as_strategy(body, ptts.Needs(("probes",))))
+    assert [result.error for result in results] == [None] * 3
+    assert max(map(len, engine.batches)) == 32
+
+
 def test_admission_keeps_within_the_cache_even_for_one_problem():
     engine = ScriptedEngine(lambda ask: says(1, 40), kv_tokens=200, pause=0.0005)
     solve(engine, "vote", n=16, max_tokens=80)
