@@ -66,6 +66,16 @@ def test_a_role_at_another_server_gets_neither_key():
     assert (keys_seen(main), keys_seen(other)) == ({"Bearer sk-mine"}, {None})
 
 
+def test_a_role_at_another_server_gets_the_key_that_is_named_for_it(monkeypatch):
+    monkeypatch.setenv("ITS", "sk-its")
+    with mock_server(lambda _: GOOD) as main, mock_server(lambda _: GOOD) as other:
+        role = {"base_url": other.url, "engine_args": {"api_key_env": "ITS"}}
+        settings = {"engine_args": {"api_key_env": "MINE"}, "roles": {"synthesizer": role}}
+        with ptts.Solver(base_url=main.url, **settings) as solver:
+            assert solver.solve(["Q"], "a2r", n=2)[0].answer == "4"
+    assert (keys_seen(main), keys_seen(other)) == ({"Bearer sk-mine"}, {"Bearer sk-its"})
+
+
 def test_a_redirect_is_not_followed():
     with mock_server(lambda _: GOOD) as other:
         moved = 307, {"Location": f"{other.url}/chat/completions"}, {}
