@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import fields, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from ptts.core.errors import UsageError, unknown
@@ -19,7 +20,8 @@ from ptts.core.pool import Pool
 from ptts.core.runtime import Model
 from ptts.core.sampling import Sampling
 from ptts.core.shared import Roles
-from ptts.engines import check_engine, check_features, load_engine
+from ptts.engines import announced, check_engine, check_features, load_engine
+from ptts.engines.gpu_shares import SHARE, Beside, parted, with_shares
 from ptts.engines.loading import ModelSpec
 from ptts.engines.replay import ReplayModel
 from ptts.plan import Plan
@@ -45,16 +47,20 @@ class Models:
             spec.system_prompt or spec.instruction or spec.template_args
         ):
             raise UsageError("a recording cannot serve other prompts")
+        spec, beside = parted(spec)
         cast = _role_specs(roles, spec)
-        self.spec = spec
+        asked = [spec]
+        for each in chain(*cast.values()):
+            if each not in asked:  # a model that is named twice is loaded once
+                asked.append(each)
+        self.spec, *others = with_shares(asked, beside)
         self._loop = loop
         self._live_models: list[LiveModel] = []
-        self._loaded: list[tuple[ModelSpec, LiveModel]] = []
         with ExitStack() as self._stack:
-            self.main = self._main(spec, replicas)
+            self.main = self._main(self.spec, replicas)
+            loaded = [None, *map(self._live, others)]
             self._players = {
-                role: [None if each == spec else self._live(each) for each in specs]
-                for role, specs in cast.items()
+                role: [loaded[asked.index(each)] for each in specs] for role, specs in cast.items()
             }
             self._stack = self._stack.pop_all()
 
@@ -110,18 +116,14 @@ class Models:
             return self._live(spec)
         from ptts.engines.replicas import started
 
-        loads = self._stack.enter_context(started(spec, replicas))
-        return Pool([self._started(load) for load in loads])
+        with announced(f"{replicas} replicas of {spec.model or 'the default model'}"):
+            loads = self._stack.enter_context(started(spec, replicas))
+            return Pool([self._started(load) for load in loads])
 
     def _live(self, spec: ModelSpec) -> LiveModel:
-        """A model that is named twice is loaded once."""
-        for known, model in self._loaded:
-            if known == spec:
-                return model
         given = spec.engine
         load = partial(load_engine, spec) if isinstance(given, str) else lambda: given
-        self._loaded.append((spec, self._started(load)))
-        return self._loaded[-1][1]
+        return self._started(load)
 
     def _started(self, load: Any) -> LiveModel:
         model = LiveModel(load, self._loop)
@@ -136,7 +138,8 @@ def checked_models(
     """A command's model flags, once it is known that they serve its plans. Nothing is loaded.
 
     `auto` becomes `transformers` where a plan needs what only that engine has. Unless the
-    models are `open_to_all` strategies, each role must be one that a plan has.
+    models are `open_to_all` strategies, each role must be one that a plan has. The main model
+    is told which helpers it must leave room for.
     """
     main = ModelSpec(engine=flags["engine"], base_url=flags.get("base_url"))
     wanted = dict.fromkeys(role for plan in plans for role in plan.needs.roles)
@@ -153,7 +156,9 @@ def checked_models(
         players = (spec.engine for role in plan.needs.roles for spec in cast.get(role, ()))
         for name in [engine, *players]:
             check_engine(name, plan.needs, plan.name)
-    return {**flags, "engine": engine}
+    helpers = dict.fromkeys(helper for plan in plans for helper in plan.needs.helpers)
+    arguments = {SHARE: Beside(tuple(helpers)), **(flags.get("engine_args") or {})}
+    return {**flags, "engine": engine, "engine_args": arguments}
 
 
 def check_variety(plan: Plan, sampling: Mapping[str, Any]) -> None:

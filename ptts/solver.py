@@ -275,7 +275,7 @@ def _say_what_is_chosen() -> None:
     """Engine, model and verifier are named on stderr, unless the program has set up logging."""
     if not log.hasHandlers() and not log.level:
         handler = logging.StreamHandler()
-        handler.addFilter(lambda _: not logging.getLogger().handlers)
+        handler.addFilter(lambda record: record.name == log.name and not logging.root.handlers)
         log.addHandler(handler)
         log.setLevel(logging.INFO)
 

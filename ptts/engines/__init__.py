@@ -1,8 +1,11 @@
 """The engines, and the choice between them. Nothing heavy is imported until one is loaded."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from importlib.util import find_spec
+from time import monotonic
 
 from ptts.core.engine import Engine
 from ptts.core.errors import ModelError, UsageError, install_hint, unknown
@@ -67,13 +70,25 @@ def _load_local(name: str, spec: ModelSpec) -> Engine:
         from ptts.engines import vllm_setup
 
         spec = _with_default_model(spec, vllm_setup.device() != "cpu")
-        with explained(f"cannot load {spec.model} on vLLM", vllm_setup.MEMORY_ADVICE):
+        what = f"{spec.model} on vLLM"
+        with announced(what), explained(f"cannot load {what}", vllm_setup.MEMORY_ADVICE):
             return vllm_setup.start(spec)
     from ptts.engines import devices, transformers_engine
 
     spec = _with_default_model(spec, devices.best_device() == "cuda")
-    with explained(f"cannot load {spec.model} on transformers"):
+    what = f"{spec.model} on transformers"
+    with announced(what), explained(f"cannot load {what}"):
         return transformers_engine.TransformersEngine(spec)
+
+
+@contextmanager
+def announced(what: str) -> Iterator[None]:
+    """A load is silent for minutes where it downloads, compiles and captures graphs."""
+    progress = log.getChild("progress")
+    progress.info("Loading %s. The first time can take minutes.", what)
+    began = monotonic()
+    yield
+    progress.info("Loaded %s in %.0f s.", what, monotonic() - began)
 
 
 def _adopt(name: str, spec: ModelSpec) -> Engine:

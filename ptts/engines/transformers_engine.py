@@ -41,8 +41,7 @@ class TransformersEngine:
         if (mode := arguments.pop("logprobs_mode", "raw_logprobs")) not in LOGPROBS_MODES:
             raise unknown("logprobs_mode", str(mode), LOGPROBS_MODES)
         self.format = ChatFormat(spec.model, spec, **hub_arguments(arguments))
-        config = self.format.config
-        self._network = Network(spec, config, arguments)
+        self._network = Network(spec, self.format, arguments)
         self._vocabulary = self._network.model.get_input_embeddings().weight.shape[0]
         self._cache = self._network.new_cache()
         self._rows: list[Row] = []
@@ -56,7 +55,7 @@ class TransformersEngine:
         bytes_per_token = self._cache.read(0, 1).nbytes
         room = devices.free_memory(self._network.device) // (_CACHE_SLACK * bytes_per_token)
         self.capacity = Capacity(
-            context_length=limits.get("max_model_len") or config.max_position_embeddings,
+            context_length=self._network.context_length,
             kv_tokens=limits.get("kv_tokens", max(room, 1)),
             max_requests=limits.get("max_num_seqs", 128),
             max_logprobs=self._vocabulary,

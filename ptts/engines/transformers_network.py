@@ -9,25 +9,36 @@ from transformers import AutoModelForCausalLM
 
 from ptts.core.errors import ModelError, UsageError
 from ptts.engines import devices
+from ptts.engines.chat import ChatFormat
 from ptts.engines.loading import ModelSpec, explained, find_adapter
+from ptts.engines.longrope import longrope_threshold, short_context
 from ptts.engines.transformers_cache import ATTENTION, Pass, RowCache, unsupported
+from ptts.engines.weights import refuse_missing, refuse_stray
 
 PREFILL_CHUNK = 512
 _PLAIN_LAYERS = {"full_attention", "sliding_attention"}
 
 
 class Network:
-    def __init__(self, spec: ModelSpec, config: Any, arguments: dict[str, Any]) -> None:
+    def __init__(self, spec: ModelSpec, chat: ChatFormat, arguments: dict[str, Any]) -> None:
+        config = chat.config
         if set(getattr(config, "layer_types", None) or ()) - _PLAIN_LAYERS:
             raise unsupported()
         self._layers = config.num_hidden_layers
         device = arguments.pop("device", None) or devices.best_device()
         arguments.setdefault("dtype", devices.cpu_dtype() if device == "cpu" else "auto")
-        model: Any = AutoModelForCausalLM.from_pretrained(
-            spec.model, attn_implementation=ATTENTION, **arguments
+        context = spec.engine_args.get("max_model_len") or short_context(chat)
+        self.context_length = int(context or config.max_position_embeddings)
+        arguments = _one_rope(config, self.context_length) | arguments
+        model: Any
+        model, report = AutoModelForCausalLM.from_pretrained(
+            spec.model, attn_implementation=ATTENTION, output_loading_info=True, **arguments
         )
+        refuse_missing(spec.model, report["missing_keys"], report["unexpected_keys"])
         if spec.lora:
-            model.load_adapter(find_adapter(spec.lora)[0])
+            report = model.load_adapter(find_adapter(spec.lora)[0])
+            refuse_stray(spec.lora, report.unexpected_keys)
+            refuse_missing(f"the LoRA adapter {spec.lora}", report.missing_keys)
         self._movable = "device_map" not in arguments
         self.model = (model.to(device) if self._movable else model).eval()
         self.device: torch.device = model.device
@@ -86,6 +97,16 @@ class Network:
 
     def _tensor(self, values: Sequence[Any]) -> Tensor:
         return torch.tensor(values, device=self.device)
+
+
+def _one_rope(config: Any, context: int) -> dict[str, Any]:
+    """transformers switches LongRoPE's frequencies for a whole batch once one row is long, which
+    spoils every cached key. So, as in vLLM, a long context has the long ones from the start."""
+    short = longrope_threshold(config)
+    if short is None or context <= short:
+        return {}
+    rope = config.rope_parameters
+    return {"rope_parameters": rope | {"short_factor": rope["long_factor"]}}
 
 
 def _read(folder: str) -> Mapping[str, Tensor]:

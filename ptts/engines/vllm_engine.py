@@ -15,6 +15,7 @@ from ptts.engines.chat import ChatFormat
 from ptts.engines.loading import explained
 from ptts.engines.vllm_logprobs import LogprobsMode
 from ptts.engines.vllm_random import isolate_sampler
+from ptts.engines.vllm_streams import join_stream, settled
 from ptts.engines.vllm_weights import check_whole
 
 _instances = count()
@@ -50,7 +51,7 @@ class VllmEngine:
         self._requests: dict[str, Request] = {}
         self._unbilled: set[str] = set()
         self._preempted_before = self._preempted()
-        _select_gpu(llm)
+        join_stream(_worker(llm))
         self._restore_sampler = isolate_sampler(_worker(llm))
 
     def add(self, request: Request) -> None:
@@ -116,7 +117,8 @@ class VllmEngine:
                 self.llm.collective_rpc("reload_weights", kwargs={"weights_path": weights})
             elif weights is not None:
                 tensors = [(name, tensor.detach()) for name, tensor in weights.items()]
-                self.llm.collective_rpc("reload_weights", kwargs={"weights_iterator": tensors})
+                with settled(weights.values()):
+                    self.llm.collective_rpc("reload_weights", kwargs={"weights_iterator": tensors})
             if not self.llm.reset_prefix_cache():
                 raise ModelError("vLLM kept its prefix cache, which holds the old weights' work")
 
@@ -197,12 +199,3 @@ def _statistics(rows: Any, request: Request) -> Iterator[Statistics]:
 def _worker(llm: Any) -> Any:
     """None unless it is in this process."""
     return getattr(getattr(llm.llm_engine, "model_executor", None), "driver_worker", None)
-
-
-def _select_gpu(llm: Any) -> None:
-    """CUDA's current device belongs to a thread, and a caller made its `LLM` on another."""
-    device = getattr(_worker(llm), "device", None)
-    if device is not None and device.type == "cuda":
-        import torch
-
-        torch.cuda.set_device(device)

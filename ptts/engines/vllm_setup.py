@@ -2,19 +2,25 @@
 
 import logging
 import os
+import shutil
 import sys
+import sysconfig
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import fields
 from inspect import signature
 from typing import Any
 
 from ptts.core.errors import ModelError, UsageError, describe, unknown
+from ptts.core.live import default_limit
 from ptts.engines.chat import ChatFormat
 from ptts.engines.devices import cpu_dtype, random_state_kept
 from ptts.engines.loading import ModelSpec, find_adapter, hub_arguments
+from ptts.engines.longrope import longrope_threshold, short_context
 from ptts.engines.ray_start import private_ray
+from ptts.engines.vllm_adapter import check_adapter
 from ptts.engines.vllm_engine import VllmEngine
+from ptts.engines.vllm_weights import check_loaded
 
 log = logging.getLogger("ptts")
 
@@ -49,6 +55,8 @@ class _Owned:
         self._llms: list[Any] = []
         self._open = 0
         self._groups_are_ours = True
+        self._workspaces: list[Any] = []
+        self._stream: Any = None
 
     def create(self, model: str, arguments: Mapping[str, Any]) -> Any:
         import torch
@@ -57,8 +65,11 @@ class _Owned:
 
         if not self._llms:
             self._groups_are_ours = not torch.distributed.is_initialized()
+        elif self._stream is not None:
+            self._join_the_others()
         try:
             ray = private_ray(local=False) if _uses_ray(arguments) else nullcontext()
+            _find_own_tools()
             with ray, _environment(_settings_for(arguments)), random_state_kept():
                 self._llms.append(LLM(model, **arguments))
         except Exception:
@@ -66,6 +77,8 @@ class _Owned:
             if not self._llms and self._groups_are_ours:
                 cleanup_dist_env_and_memory()
             raise
+        if torch.cuda.is_initialized():
+            self._stream = torch.cuda.current_stream()
         self._open += 1
         return self._llms[-1]
 
@@ -73,6 +86,18 @@ class _Owned:
         self._open -= 1
         while self._llms and not self._open and self._groups_are_ours:
             self._llms.pop().llm_engine.engine_core.shutdown()
+        if not self._llms:
+            self._workspaces.clear()
+
+    def _join_the_others(self) -> None:
+        """The CUDA graphs of a process share one pool of memory, so two engines must not run on
+        two streams. And a new engine drops the scratch space that the others' graphs write to."""
+        import torch
+        from vllm.v1.worker import workspace
+
+        torch.cuda.set_stream(self._stream)
+        if workspace.is_workspace_manager_initialized():
+            self._workspaces.append(workspace.current_workspace_manager())
 
 
 OWNED = _Owned()
@@ -99,15 +124,62 @@ def start(spec: ModelSpec) -> VllmEngine:
     chat = ChatFormat(spec.model, spec, given.get("tokenizer"), **hub_arguments(given))
     # Statistics are how vLLM reports preemptions.
     arguments: dict[str, Any] = {"enable_prefix_caching": True, "disable_log_stats": False}
-    arguments["max_model_len"] = _AUTO_FIT
     arguments["use_tqdm_on_load"] = sys.stderr.isatty()
     adapter = None
     if spec.lora:
         adapter, rank = find_adapter(spec.lora)
         max_rank = next((size for size in _LORA_RANKS if size >= rank), rank)
         arguments |= {"enable_lora": True, "max_lora_rank": max_rank}
-    llm = OWNED.create(spec.model, arguments | with_device_defaults(given))
-    return VllmEngine(llm, chat, adapter, on_close=OWNED.release)
+    arguments |= with_device_defaults(given)
+    if "max_model_len" in given:
+        llm = OWNED.create(spec.model, arguments)
+    else:
+        llm = _fitted(spec.model, arguments, chat)
+    with ExitStack() as unless_sound:
+        unless_sound.callback(OWNED.release)
+        check_loaded(llm.llm_engine.vllm_config)
+        if spec.lora and adapter:
+            check_adapter(spec.lora, adapter, llm.llm_engine.vllm_config)
+        engine = VllmEngine(llm, chat, adapter, on_close=OWNED.release)
+        unless_sound.pop_all()
+    return engine
+
+
+def _fitted(model: str, arguments: Mapping[str, Any], chat: ChatFormat) -> Any:
+    """An `LLM` whose context is as long as the model and the cache allow."""
+    short = short_context(chat)
+    full = short or getattr(chat.config, "max_position_embeddings", 0)
+    with _fitted_from(full) if longrope_threshold(chat.config) and not short else nullcontext():
+        llm = OWNED.create(model, {**arguments, "max_model_len": _AUTO_FIT})
+    context = llm.llm_engine.vllm_config.model_config.max_model_len
+    limit = default_limit(chat.sampling.max_tokens, context)
+    if limit < default_limit(chat.sampling.max_tokens, full):
+        log.warning(
+            "The context was cut to %s tokens to fit the KV cache, so by default a trace ends at "
+            "%s. For longer ones, choose a smaller model, or set the engine argument %s.",
+            f"{context:,}",
+            f"{limit:,}",
+            "kv_cache_memory_bytes" if device() == "cpu" else "kv_cache_dtype=fp8",
+        )
+    return llm
+
+
+@contextmanager
+def _fitted_from(length: int) -> Iterator[None]:
+    """vLLM fits a LongRoPE model from its short context down, and has no argument for another."""
+    with _environment({}):
+        from vllm.config import ModelConfig
+
+    original = ModelConfig.get_and_verify_max_len
+
+    def longer(config: Any, asked: int | None) -> Any:
+        return original(config, length if asked == _AUTO_FIT else asked)
+
+    ModelConfig.get_and_verify_max_len = longer
+    try:
+        yield
+    finally:
+        ModelConfig.get_and_verify_max_len = original
 
 
 def adopt(spec: ModelSpec) -> VllmEngine:
@@ -129,7 +201,11 @@ def adopt(spec: ModelSpec) -> VllmEngine:
     model = config.model_config
     hub_args = {"revision": model.revision, "trust_remote_code": model.trust_remote_code}
     chat = ChatFormat(model.model, spec, model.tokenizer, **hub_args)
-    return VllmEngine(llm, chat, find_adapter(spec.lora)[0] if spec.lora else None)
+    adapter = None
+    if spec.lora:
+        adapter, _ = find_adapter(spec.lora)
+        check_adapter(spec.lora, adapter, config)
+    return VllmEngine(llm, chat, adapter)
 
 
 def with_device_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -177,6 +253,14 @@ def _settings_for(arguments: Mapping[str, Any]) -> dict[str, str]:
     return settings
 
 
+def _find_own_tools() -> None:
+    """FlashInfer runs `ninja`, which is beside this Python, and not on the path unless its
+    environment was activated. It stays there, as kernels are also compiled at their first use."""
+    tools, path = sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)
+    if not shutil.which("ninja") and shutil.which("ninja", path=tools):
+        os.environ["PATH"] = f"{path}{os.pathsep}{tools}"
+
+
 def _uses_ray(arguments: Mapping[str, Any]) -> bool:
     return "ray" in map(arguments.get, ("distributed_executor_backend", "data_parallel_backend"))
 
@@ -197,6 +281,7 @@ def _environment(extra: Mapping[str, str]) -> Iterator[None]:
         "VLLM_LOGGING_STREAM": "ext://sys.stderr",
         "VLLM_LOGGING_LEVEL": "INFO" if log.isEnabledFor(logging.DEBUG) else "CRITICAL",
         "VLLM_NO_USAGE_STATS": "1",
+        "VLLM_USE_FLASHINFER_SAMPLER": "0",  # it needs nvcc, and seeded requests never use it
         **extra,
     }
     added = {key: value for key, value in wanted.items() if key not in os.environ}

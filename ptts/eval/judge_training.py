@@ -14,6 +14,7 @@ from typing import Any
 from ptts.core.errors import ModelError, UsageError, install_hint
 from ptts.core.problem import Problem
 from ptts.engines.loading import explained, read_config
+from ptts.engines.weights import refuse_missing
 from ptts.eval.judge_pairs import Pair, auroc, labelled_pairs, split_by_problem, subsample
 from ptts.eval.judge_settings import Training
 from ptts.verifiers.judges.trained import CARD, JUDGE_FORMAT, SAME, TrainedJudge
@@ -123,9 +124,13 @@ def _load_base(training: Training) -> tuple[Any, Any]:
     tokenizer.model_max_length = min(training.max_length or context, context)
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
     config.pad_token_id = tokenizer.pad_token_id
-    model = AutoModelForSequenceClassification.from_pretrained(
-        training.base, config=config, dtype=torch.float32, ignore_mismatched_sizes=True
+    loading = {"dtype": torch.float32, "ignore_mismatched_sizes": True, "output_loading_info": True}
+    model, report = AutoModelForSequenceClassification.from_pretrained(
+        training.base, config=config, **loading
     )
+    backbone = (key for key in report["missing_keys"] if key.startswith(model.base_model_prefix))
+    untrained = (key for key in backbone if ".pooler." not in key)  # that is part of the new head
+    refuse_missing(training.base, untrained, report["unexpected_keys"])
     # A reranker is sure that two traces of one problem belong together. Start undecided.
     *_, output = (layer for layer in model.modules() if isinstance(layer, torch.nn.Linear))
     for weights in output.parameters():

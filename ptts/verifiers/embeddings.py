@@ -5,7 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from ptts.core.errors import ModelError, install_hint
+from ptts.engines import announced
+from ptts.engines.gpu_shares import SECOND_MODEL_ADVICE
 from ptts.engines.loading import explained
+from ptts.engines.weights import refuse_unloaded
 
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 
@@ -24,8 +27,10 @@ class Embedder:
             raise ModelError(
                 f"embeddings need sentence-transformers: {install_hint('embeddings')}"
             ) from error
-        with explained(f"cannot load the embedding model {self.model}"):
+        what = f"the embedding model {self.model}"
+        with announced(what), explained(f"cannot load {what}", SECOND_MODEL_ADVICE):
             model = SentenceTransformer(self.model, device=self.device)
+            refuse_unloaded(what, model, unused="pooler.")
 
         def embed(texts: Sequence[str]) -> list[tuple[Any, int]]:
             batch = list(texts)

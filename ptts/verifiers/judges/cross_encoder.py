@@ -6,7 +6,10 @@ from typing import NamedTuple
 
 from ptts.core.context import Context
 from ptts.core.errors import ModelError, install_hint
+from ptts.engines import announced
+from ptts.engines.gpu_shares import SECOND_MODEL_ADVICE
 from ptts.engines.loading import explained, read_config
+from ptts.engines.weights import refuse_unloaded
 
 Pair = tuple[str, str]
 
@@ -42,9 +45,11 @@ class PairClassifier:
             raise ModelError(
                 f"this judge needs sentence-transformers: {install_hint('embeddings')}"
             ) from error
-        with explained(f"cannot load the judge {self.model}"):
+        what = f"the judge {self.model}"
+        with announced(what), explained(f"cannot load {what}", SECOND_MODEL_ADVICE):
             names = self._label_names()
             model = CrossEncoder(self.model, device=self.device)
+            refuse_unloaded(what, model)
         tokenizer = model.tokenizer
         tokenizer.truncation_side = "left"
         limit = tokenizer.model_max_length

@@ -9,7 +9,10 @@ from ptts.core.errors import UsageError
 from ptts.core.options import option
 from ptts.core.plugins import Needs, Verifier
 from ptts.core.trace import Trace
+from ptts.engines import announced
+from ptts.engines.gpu_shares import SECOND_MODEL_ADVICE
 from ptts.engines.loading import explained, read_config
+from ptts.engines.weights import refuse_missing
 from ptts.verifiers.scores.steps import sigmoid
 
 Trajectory = tuple[tuple[int, ...], tuple[bytes, ...]]
@@ -53,15 +56,18 @@ class _Head:
         from ptts.engines.devices import best_device
 
         config = read_config(self.model)
-        with explained(f"cannot load {self.model}"):
+        with announced(self.model), explained(f"cannot load {self.model}", SECOND_MODEL_ADVICE):
             model, info = AutoModelForTokenClassification.from_pretrained(
                 self.model, output_loading_info=True
             )
-        if config.num_labels != 1 or info["missing_keys"]:
-            raise UsageError(
-                f"{self.model} is no token classifier with a trained head of one label"
-            )
-        embed = model.to(best_device()).eval().get_input_embeddings()
+            missing = info["missing_keys"]
+            backbone = [key for key in missing if key.startswith(model.base_model_prefix)]
+            refuse_missing(self.model, backbone, info["unexpected_keys"])
+            if config.num_labels != 1 or missing:
+                raise UsageError(
+                    f"{self.model} is no token classifier with a trained head of one label"
+                )
+            embed = model.to(best_device()).eval().get_input_embeddings()
 
         @torch.inference_mode()
         def score(prompt: tuple[int, ...], states: tuple[bytes, ...]) -> tuple[list[float], int]:

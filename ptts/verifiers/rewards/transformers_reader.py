@@ -1,6 +1,6 @@
 """Forward passes on transformers, in batches of like length."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import count, islice
 from typing import Any
 
@@ -9,13 +9,14 @@ from torch import Tensor
 from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification
 
 from ptts.core.errors import ModelError
-from ptts.engines import devices
+from ptts.engines import announced, devices
+from ptts.engines.weights import for_text, refuse_missing
 from ptts.verifiers.rewards.checkpoint import Checkpoint
 from ptts.verifiers.rewards.heads import QwenStepModel, SkyworkStepModel
 from ptts.verifiers.rewards.reading import Head, Logits, Reading
 
 _BATCH_TOKENS = 8192
-_CLASSES: dict[Head, Any] = {
+CLASSES: dict[Head, Any] = {
     "sequence": AutoModelForSequenceClassification,
     "tokens": AutoModelForCausalLM,
     "qwen": QwenStepModel,
@@ -28,16 +29,10 @@ class TransformersReader:
         device = checkpoint.device or devices.best_device()
         arguments = {"dtype": devices.cpu_dtype() if device == "cpu" else "auto"}
         arguments |= {**checkpoint.hub_args, **checkpoint.engine_args}
-        model, report = _CLASSES[head].from_pretrained(
-            checkpoint.model, output_loading_info=True, **arguments
-        )
-        if missing := sorted(report["missing_keys"]):
-            raise ModelError(
-                f"{checkpoint.model} has the wrong head: it holds no weights for {missing[0]}, "
-                "so its scores would be random"
-            )
+        with announced(f"{checkpoint.model} on transformers"):
+            model = _whole(checkpoint.model, head, arguments)
+            self._model = (model if "device_map" in arguments else model.to(device)).eval()
         model.config.use_cache = False
-        self._model = (model if "device_map" in arguments else model.to(device)).eval()
         self._head = head
         self._pad: int | None = getattr(model.config.get_text_config(), "pad_token_id", None)
 
@@ -84,6 +79,19 @@ class TransformersReader:
         width = max(map(len, rows))
         padded = [[*row, *[pad] * (width - len(row))] for row in rows]
         return torch.tensor(padded, device=self._model.device)
+
+
+def _whole(name: str, head: Head, arguments: Mapping[str, Any]) -> Any:
+    model, report = CLASSES[head].from_pretrained(name, output_loading_info=True, **arguments)
+    missing = sorted(for_text(report["missing_keys"]))
+    backbone = [key for key in missing if key.startswith(model.base_model_prefix)]
+    refuse_missing(name, backbone, report["unexpected_keys"])
+    if missing:
+        raise ModelError(
+            f"{name} has the wrong head: it holds no weights for {missing[0]}, "
+            "so its scores would be random"
+        )
+    return model
 
 
 def _batches(lengths: Sequence[int]) -> Iterator[list[int]]:

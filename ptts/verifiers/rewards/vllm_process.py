@@ -16,6 +16,7 @@ from contextlib import suppress
 from typing import IO, Any
 
 from ptts.core.errors import ModelError, PttsError, UsageError
+from ptts.engines import announced
 from ptts.engines.loading import explained
 from ptts.verifiers.rewards.checkpoint import MEMORY_ADVICE, Checkpoint
 from ptts.verifiers.rewards.reading import Head, Logits, Reading
@@ -36,7 +37,8 @@ class VllmProcess:
             env=environment(checkpoint.device),
         )
         try:
-            self._ask((checkpoint, head, max_length, log.getEffectiveLevel()))
+            with announced(f"{self._name} on vLLM"):
+                self._ask((checkpoint, head, max_length, log.getEffectiveLevel()))
         except BaseException:
             self.close()
             raise

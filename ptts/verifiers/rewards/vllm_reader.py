@@ -5,8 +5,10 @@ from itertools import islice
 from typing import Any
 
 from ptts.engines import vllm_setup
+from ptts.engines.vllm_weights import check_loaded
 from ptts.verifiers.rewards.checkpoint import Checkpoint
 from ptts.verifiers.rewards.reading import Head, Logits, Reading
+from ptts.verifiers.rewards.transformers_reader import CLASSES
 
 _SHARE_OF_FREE_MEMORY = 0.9
 
@@ -25,6 +27,7 @@ class VllmReader:
             arguments["pooler_config"] = PoolerConfig(tok_pooling_type="ALL")
         arguments |= vllm_setup.with_device_defaults(checkpoint.engine_args)
         self._llm = vllm_setup.OWNED.create(checkpoint.model, arguments)
+        check_loaded(self._llm.llm_engine.vllm_config, CLASSES[head])
         self._head = head
 
     def read(self, readings: Sequence[Reading]) -> list[tuple[Logits, int]]:
