@@ -1,8 +1,10 @@
 import pytest
 
 from ptts.core.errors import ModelError, UsageError
+from ptts.verifiers.embeddings import Embedder
 from ptts.verifiers.judges import JUDGES
 from ptts.verifiers.judges.cross_encoder import PairClassifier, Verdict
+from ptts.verifiers.judges.embedding import EmbeddingJudge
 from tests.scripted import ScriptedEngine, run, solve
 
 
@@ -138,3 +140,14 @@ def test_a_pair_that_does_not_fit_the_generators_context_counts_as_different():
         lambda ask: texts[ask.index] if ask.question == "Q" else "Yes", context_length=100
     )
     assert "too long" in run(engine, body).notes[0]
+    assert "too long" in run(engine, body).notes[0]
+
+
+@pytest.mark.model
+def test_an_embedding_stands_for_all_of_a_long_text():
+    opening = "Let us read the problem again with care. " * 30
+    endings = "The cat sleeps on a warm mat. " * 60, "Interest rates rose in the spring. " * 60
+    (first, tokens), (second, _) = Embedder().load()([opening + ending for ending in endings])
+    assert first @ first == pytest.approx(1)
+    assert first @ second < EmbeddingJudge().threshold
+    assert tokens > 750

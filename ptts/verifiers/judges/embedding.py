@@ -15,7 +15,7 @@ class EmbeddingJudge(Judge):
     """Call two prefixes the same when their sentence embeddings are close."""
 
     model: str = option(DEFAULT_EMBEDDER, "any sentence-transformers model")
-    threshold: float = option(0.89, "the least cosine that means the same", at_least=-1, at_most=1)
+    threshold: float = option(0.91, "the least cosine that means the same", at_least=-1, at_most=1)
     device: str | None = option(None, "where it runs; by default the best there is")
 
     @property
