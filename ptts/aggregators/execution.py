@@ -28,7 +28,7 @@ class Execution(Configurable):
                 "use majority, or similarity for free text"
             )
         admitted = [trace for trace in traces if await ctx.admits(trace.answer)]
-        best = await best_consensus(grader, [trace.answer or "" for trace in admitted])
+        best = await ctx.untimed(best_consensus(grader, [each.answer or "" for each in admitted]))
         if best:
             return Choice.of(admitted[best[0]], round(len(best) / len(traces), 6))
         if admitted:

@@ -29,7 +29,7 @@ class Similarity(Configurable):
         pool = [trace for trace in traces if await ctx.admits(trace.answer)] or traces
         texts = [(ctx.question.code and trace.answer) or trace.reply for trace in pool]
         if self.measure == "bleu":
-            totals = await asyncio.to_thread(bleu_agreement, texts)
+            totals = await ctx.untimed(asyncio.to_thread(bleu_agreement, texts))
         else:
             vectors = await ctx.compute(Embedder(self.model), texts)
             everyone = sum(vectors)

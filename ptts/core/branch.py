@@ -17,6 +17,7 @@ class Branch(Generic[T]):
         self._clock = clock
         self._task = asyncio.create_task(work)
         self._task.add_done_callback(lambda _: clock.stir())
+        clock.stir()
         self._cancelled_at: int | None = None
 
     def due(self) -> int | None:
@@ -33,6 +34,7 @@ class Branch(Generic[T]):
     def _cancel(self, now: int) -> None:
         """Its result is void even if it has one, since that depends on delays."""
         self._cancelled_at = now if self._cancelled_at is None else min(self._cancelled_at, now)
+        self._clock.now = max(self._clock.now, now)
         self._task.cancel()
 
     def _result(self) -> T:

@@ -13,6 +13,8 @@ from itertools import chain
 from math import inf
 from typing import Protocol
 
+from ptts.core.playback import Playback
+
 
 class Event(Protocol):
     def due(self) -> int | None:
@@ -51,8 +53,11 @@ class All:
 
 
 class Clock:
-    def __init__(self, now: int = 0, parent: "Clock | None" = None) -> None:
+    def __init__(
+        self, now: int = 0, parent: "Clock | None" = None, playback: Playback | None = None
+    ) -> None:
         self.now = now
+        self.playback = playback
         self.lineage: tuple[Clock, ...] = (*(parent.lineage if parent else ()), self)
         self.running: set[Event] = set()
         """The ends of the runs that this clock's strategy can see, until they are known."""
@@ -61,12 +66,20 @@ class Clock:
         self._waits: dict[asyncio.Future[int], Sequence[Event]] = {}
         self._failure: BaseException | None = None
         self._stirred = False
+        if playback:
+            playback.clocks.append(self)
+
+    @property
+    def is_waiting(self) -> bool:
+        return not all(future.done() for future in self._waits)
 
     async def earliest(self, events: Sequence[Event]) -> int:
         """Move on to the earliest event and return its index. A tie goes to the lower index."""
         if self._failure:
             raise self._failure
-        if not self._waits and (ready := self._ready(events)):
+        ready = None if self._waits else self._ready(events)
+        # A wait that takes no time still yields, or a strategy that polls would stop all others.
+        if ready and ready[0] > self.now and self._may_reach(ready[0]):
             self.now, index = ready
             return index
         future = asyncio.get_running_loop().create_future()
@@ -83,6 +96,8 @@ class Clock:
         if not self._stirred and (self._waits or self.followers):
             self._stirred = True
             asyncio.get_running_loop().call_soon(self._settle)
+        if self.playback:
+            self.playback.notify()
 
     def fail(self, error: BaseException) -> None:
         """Make the present wait, and all later ones, raise."""
@@ -98,6 +113,24 @@ class Clock:
         ]
         return max(self.now - 1, min(bounds, default=-inf))
 
+    def can_move(self) -> bool:
+        """Whether a wait is over."""
+        try:
+            return bool(self._failure or self._first_over())
+        except Exception as error:  # a token condition raised
+            self._failure = error
+            return True
+
+    def _first_over(self) -> tuple[asyncio.Future[int], int, int] | None:
+        """The wait that ends first, with its time and the index of its event."""
+        waits = ((future, self._ready(events)) for future, events in self._waits.items())
+        over = [(future, *ready) for future, ready in waits if ready and not future.done()]
+        first = min(over, key=lambda wait: wait[1], default=None)
+        return first if first and self._may_reach(first[1]) else None
+
+    def _may_reach(self, time: int) -> bool:
+        return self.playback is None or self.playback.reach(time)
+
     def _ready(self, events: Sequence[Event]) -> tuple[int, int] | None:
         times = [event.due() for event in events]
         known = [(max(time, self.now), i) for i, time in enumerate(times) if time is not None]
@@ -111,18 +144,17 @@ class Clock:
 
     def _settle(self) -> None:
         self._stirred = False
-        waits = {future: events for future, events in self._waits.items() if not future.done()}
         try:
             if self._failure:
                 raise self._failure
-            ready = {future: r for future, events in waits.items() if (r := self._ready(events))}
-        except Exception as error:  # a failed request, or a watch that raised
-            for future in waits:
-                future.set_exception(error)
+            over = self._first_over()
+        except Exception as error:  # a failed request, or a token condition that raised
+            for future in self._waits:
+                if not future.done():
+                    future.set_exception(error)
         else:
-            if ready:
-                future = min(ready, key=lambda candidate: ready[candidate][0])
-                self.now, index = ready[future]
+            if over:
+                future, self.now, index = over
                 del self._waits[future]
                 future.set_result(index)
                 self.stir()

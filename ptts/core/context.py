@@ -38,7 +38,7 @@ class Context:
     token that meets the condition, and can then be resumed or forked.
     """
 
-    def __init__(self, shared: Shared) -> None:
+    def __init__(self, shared: Shared, clock: Clock | None = None) -> None:
         self.question = shared.account.question
         self.length_scale = shared.account.run.length_scale or shared.source.length_scale
         self.scorer = Scorer(shared.account.run.verifier, shared.scores)  # not public
@@ -46,7 +46,7 @@ class Context:
         self._source = shared.source
         self._role: str | None = None
         self._place: Place = ()
-        self._clock = Clock()
+        self._clock = clock or Clock(playback=shared.source.playback)
         self._children = count()
 
     @property
@@ -186,10 +186,11 @@ class Context:
         within: int | None = None,
     ) -> Trace | None:
         """Like `wait`, for whichever trace is first. None if none is, `within` so many tokens."""
-        if not (ordered := sorted(traces, key=lambda trace: trace.place)):
-            return None
+        ordered = sorted(traces, key=lambda trace: trace.place)
         events: list[Event] = [self._milestone(trace, until) for trace in ordered]
-        if within is not None:
+        if not ordered:
+            events.append(Alarm(self.now))
+        elif within is not None:
             events.append(Alarm(self.now + within))
         index = await self._clock.earliest(events)
         return ordered[index] if index < len(ordered) else None
@@ -241,12 +242,15 @@ class Context:
         """Whether two answers are equivalent. None is equivalent to nothing."""
         if first is None or second is None or first == second:
             return first is not None and first == second
-        return await self._shared.account.decided((await self.grader()).same(first, second))
+        verdict = (await self.grader()).same(first, second)
+        return await self.untimed(self._shared.account.decided(verdict))
 
     async def admits(self, answer: str | None) -> bool:
         """False for no answer, or one known to be wrong, like code that fails a public test."""
         account = self._shared.account
-        return answer is not None and await account.decided(account.grader.admits(answer))
+        return answer is not None and await self.untimed(
+            account.decided(account.grader.admits(answer))
+        )
 
     async def grader(self) -> Grader:
         """Not public. What compares this question's answers, ready for use."""
@@ -282,14 +286,18 @@ class Context:
 
     async def compute(self, helper: Helper[Item, T], items: Sequence[Item]) -> list[T]:
         """Not public. A helper's value for each item: batched across problems, cached, billed."""
-        return await self._shared.compute(helper, items)
+        return await self.untimed(self._shared.compute(helper, items))
+
+    def untimed(self, work: Awaitable[T]) -> Awaitable[T]:
+        """Not public. For work that waits for no trace, such as grading: a replay pauses for it."""
+        return self._clock.playback.hold(work) if self._clock.playback else work
 
     def branch(self, work: Callable[..., Awaitable[T]], *args: Any) -> Branch[T]:
         """Run `work(ctx, *args)`, such as another strategy's `solve`, on a clock of its own and on
         this problem's bill. What it leaves running is cancelled."""
-        child = Context(self._shared)
+        child = Context(self._shared, Clock(self.now, self._clock, self._clock.playback))
         child._source, child._role = self._source, self._role
-        child._place, child._clock = self._new_place(), Clock(self.now, self._clock)
+        child._place = self._new_place()
 
         async def run() -> T:
             try:
@@ -313,8 +321,8 @@ class Context:
             yield pending.pop(await self._clock.earliest(pending))._result()
 
     def _for_grader(self) -> "Context":
-        aside = Context(self._shared)
-        aside._place, aside._clock = (_GRADER,), self._clock
+        aside = Context(self._shared, self._clock)
+        aside._place = (_GRADER,)
         return aside
 
     def _new_place(self) -> Place:

@@ -91,6 +91,8 @@ class LiveModel:
 
 
 class LiveSource:
+    playback = None
+
     def __init__(self, model: LiveModel, account: Account) -> None:
         self.model = model
         self.account = account

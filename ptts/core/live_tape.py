@@ -104,6 +104,9 @@ class LiveTape:
         # A group that decodes together must be admitted whole.
         self._source.submit(self, urgent=self._is_aside or self.decoding is not None)
 
+    def watch(self) -> None:
+        pass
+
     def cut(self, length: int) -> None:
         if self._cut:
             self.length = min(self.length, length)

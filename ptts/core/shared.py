@@ -105,7 +105,7 @@ class Shared:
                 self.cancel_branch(inner, clock.now)
 
     def cancel_branch(self, branch: Branch[Any], now: int) -> None:
-        """Its clock may have run ahead, as under replay. What it did after `now` is undone."""
+        """As of `now`, whether its clock is behind that or ahead. What it did later is undone."""
         for each in self.branches:
             if branch._clock in each._clock.lineage:
                 each._cancel(now)

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 from ptts.core.clock import Clock
 from ptts.core.decoding import Decoding
+from ptts.core.playback import Playback
 from ptts.core.problem import Question
 from ptts.core.thinking import Parts
 from ptts.core.tokens import Tokens
@@ -50,6 +51,9 @@ class Tape(Protocol):
         """What a reward model gave the whole trace, where a recording has kept that."""
 
     def play(self, clock: Clock, limit: int | None, halt: Condition | None) -> None: ...
+
+    def watch(self) -> None:
+        """A token condition is about to read it, so `length` must not run ahead of the bill."""
 
     def cut(self, length: int) -> None:
         """Stop for good at this length, and give up the cache."""
@@ -100,6 +104,10 @@ class Source(Protocol):
 
     @property
     def instruction(self) -> str: ...
+
+    @property
+    def playback(self) -> Playback | None:
+        """None for a live model, which sets the pace itself."""
 
     def encode(self, text: str) -> list[int]: ...
 

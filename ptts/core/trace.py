@@ -141,12 +141,14 @@ class Trace:
         self._cancelled = True
 
     def _undo_after(self, time: int) -> bool:
-        """Cancel it as of an earlier time, and say whether that takes any tokens back."""
-        if unseen := sum(max(end - max(start, time), 0) for start, end in self.spans):
-            self._tape.cut(self.length - unseen)
-            self._starts[1:] = [start for start in self._starts[1:] if start[0] < time]
-            self._cancelled = True
-        return bool(unseen)
+        """Cancel it as of a time that its clock has reached. False if it had stopped by then."""
+        unseen = sum(max(end - max(start, time), 0) for start, end in self.spans)
+        if not unseen and self.status != "running":
+            return False
+        self._tape.cut(self.length - unseen)
+        self._starts[1:] = [start for start in self._starts[1:] if start[0] < time]
+        self._cancelled = True
+        return True
 
 
 class Milestone:
@@ -162,6 +164,7 @@ class Milestone:
             self._length = until
         elif until is not None:
             self._watch, self._scanned = new_watch(until), trace.length
+            trace._tape.watch()
 
     def due(self) -> int | None:
         tape = self._trace._tape

@@ -1,7 +1,8 @@
 """Recorded traces in place of a model.
 
-A tape is played to its next stop at once, and the strategy's clock decides how much of it is
-seen. The bill holds what was seen and no more, so it is exact and the same in every run.
+A sample is played to its next stop at once, and the strategy's clock decides how much of it is
+seen. One that a token condition reads goes at the pace of the `Playback`. The bill holds all that
+user code was shown, so it is exact and the same in every run.
 """
 
 import asyncio
@@ -19,6 +20,7 @@ from ptts.core.engine import LogprobsKind
 from ptts.core.errors import UsageError
 from ptts.core.families import ANY_THINKING
 from ptts.core.options import Configurable, option, parse_options
+from ptts.core.playback import Playback
 from ptts.core.plugins import n_of
 from ptts.core.problem import Question
 from ptts.core.recording import Recording, Sample
@@ -26,7 +28,7 @@ from ptts.core.sampling import Sampling, derive_seed
 from ptts.core.source import Opening, Piece, Place, Tape
 from ptts.core.thinking import Parts, Thinking
 from ptts.core.tokens import Statistics, Tokens
-from ptts.core.watch import Condition, first_hit, new_watch
+from ptts.core.watch import Condition, Watch, first_hit, new_watch
 
 _MOST_OPEN = 64
 # What each sample must hold for a recording to have a feature.
@@ -109,6 +111,7 @@ class _Source:
         )
         if ignored := sorted(account.run.sampling.keys() - {"max_tokens"}):
             account.note(f"a recording is as it was sampled, whatever {' and '.join(ignored)} say")
+        self.playback = Playback()
         self.tapes: list[_Tape] = []
         self._undrawn = list(recording.samples)
         Random(derive_seed(account.seed, "replay")).shuffle(self._undrawn)
@@ -129,7 +132,7 @@ class _Source:
         return tapes
 
     async def close(self) -> None:
-        tokens = sum(tape.length for tape in self.tapes)
+        tokens = sum(max(tape.length, tape.played) for tape in self.tapes)
         self.account.usage.generated_tokens += tokens
         self.model.generated_tokens += tokens
         self.model.room.release()
@@ -138,6 +141,10 @@ class _Source:
 class _Tape:
     prompt_ids: Sequence[int] = ()
     inserted: Sequence[range] = ()
+    played = 0
+    """How far the playback had come when it was cut, which a branch may have seen."""
+    _offset = 0
+    _halt: Watch | None = None
 
     def __init__(self, source: _Source, sample: Sample) -> None:
         self.length = 0
@@ -162,16 +169,47 @@ class _Tape:
         return tokens
 
     def play(self, clock: Clock, limit: int | None, halt: Condition | None) -> None:
-        sample = self._sample
-        end = min(sample.tokens, self._source.ceiling)
-        stop = end if limit is None else min(self.length + limit, end)
-        if halt is not None:
-            stop = first_hit(new_watch(halt), self.tokens, self.length, stop) or stop
-        whole = stop == sample.tokens and not sample.truncated
-        self.length, self.finish = stop, "halt" if stop < end else "end" if whole else "cutoff"
+        self._clock, self._offset = clock, clock.now - self.length
+        self._halt = None if halt is None else new_watch(halt)
+        self._target = self._end if limit is None else min(self.length + limit, self._end)
+        if halt is None or self.length == self._target:
+            self._stop_at(self._target)
+        else:
+            self.finish = None
+            self._source.playback.watched[self] = None
+            self.play_to(self._source.playback.time)
+
+    def watch(self) -> None:
+        if (played := self._source.playback.time - self._offset) < self.length:
+            self.length, self.finish = played, None
+            self._source.playback.watched[self] = None
+
+    def play_to(self, time: int) -> None:
+        stop = min(time - self._offset, self._target)
+        try:
+            hit = self._halt and first_hit(self._halt, self.tokens, self.length, stop)
+        except Exception as error:
+            self._clock.fail(error)
+            hit = stop
+        self.length = stop
+        if hit or stop == self._target:
+            del self._source.playback.watched[self]
+            self._stop_at(hit or stop)
 
     def cut(self, length: int) -> None:
+        playback = self._source.playback
+        self.played = max(self.played, min(self.length, playback.time - self._offset))
+        playback.watched.pop(self, None)
         self.length, self.finish = length, "halt"
+
+    @property
+    def _end(self) -> int:
+        return min(self._sample.tokens, self._source.ceiling)
+
+    def _stop_at(self, length: int) -> None:
+        whole = length == self._sample.tokens and not self._sample.truncated
+        self.length = length
+        self.finish = "halt" if length < self._end else "end" if whole else "cutoff"
 
     def fork(
         self, place: Place, length: int, suffix: Sequence[Piece], sampling: Mapping[str, Any]
@@ -229,7 +267,7 @@ class _Probe(_Tape):
         self._said = answer
 
     def play(self, clock: Clock, limit: int | None, halt: Condition | None) -> None:
-        self.length, self.finish = self._source.model.probe_tokens, "end"
+        self.length, self.finish, self._offset = self._source.model.probe_tokens, "end", clock.now
 
     def answer(self) -> str | None:
         return self._said and self._source.account.grader.canonical(self._said)

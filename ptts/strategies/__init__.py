@@ -46,6 +46,7 @@ STRATEGIES: Registry[Strategy] = Registry(
         "dpts": 2,
         "dvts": 2,
         "group-think": 2,
+        "m1-parallel": 2,
         "mixture-of-agents": 2,
         "rsa": 2,
         "semantic-entropy": 2,

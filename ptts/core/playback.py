@@ -1,0 +1,83 @@
+"""How far one problem's recording has been played. Under replay, it stands in for an engine's pace.
+
+A recording is whole from the start, so a clock could jump to any event at once. That is safe only
+while the strategy is the sole reader. A token condition or a branch is user code too, and must be
+shown tokens in the order of time, and no further than the strategy has paid for. So once there is
+one, time moves only when all of the problem's code waits, and only to the next event.
+"""
+
+import asyncio
+from collections.abc import Awaitable
+from typing import Protocol, TypeVar
+
+T = TypeVar("T")
+
+
+class Listener(Protocol):
+    """A `Clock`, as its playback sees it."""
+
+    @property
+    def is_waiting(self) -> bool: ...
+
+    def can_move(self) -> bool: ...
+
+    def frontier(self) -> float: ...
+
+    def stir(self) -> None: ...
+
+
+class Watched(Protocol):
+    def play_to(self, time: int) -> None: ...
+
+
+class Playback:
+    def __init__(self) -> None:
+        self.time = 0
+        self.clocks: list[Listener] = []
+        self.watched: dict[Watched, None] = {}
+        """The traces that a token condition reads. They are played one token at a time."""
+        self._untimed = 0
+        self._notices = 0
+
+    def reach(self, time: int) -> bool:
+        """Whether a clock may move to this time now."""
+        if time > self.time and self._has_one_reader:
+            self.time = time
+        return time <= self.time
+
+    def notify(self) -> None:
+        """Only the last notice acts, so whatever was woken before it has had its turn."""
+        if not self._has_one_reader:
+            self._notices += 1
+            asyncio.get_running_loop().call_soon(self._advance, self._notices)
+
+    async def hold(self, work: Awaitable[T]) -> T:
+        """Time stands still meanwhile. While code awaits anything unknown to us it moves on,
+        since that may be waiting for another branch, and the tokens played are billed."""
+        self._untimed += 1
+        try:
+            return await work
+        finally:
+            self._untimed -= 1
+            self.notify()
+
+    @property
+    def _has_one_reader(self) -> bool:
+        return len(self.clocks) == 1 and not self.watched
+
+    def _advance(self, notice: int) -> None:
+        if notice != self._notices or self._untimed:
+            return
+        waiting = [clock for clock in self.clocks if clock.is_waiting]
+        while not any(clock.can_move() for clock in waiting):
+            ahead = [time for clock in waiting if (time := clock.frontier()) >= self.time]
+            if not ahead:
+                return
+            until = int(min(ahead)) + 1
+            while self.watched and self.time < until:
+                self.time += 1
+                for trace in list(self.watched):
+                    trace.play_to(self.time)
+            self.time = until
+        for clock in waiting:
+            clock.stir()
