@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import pytest
 import torch
 
@@ -26,8 +28,9 @@ def decoded(solver, tokens):
     def note(module, args, kwargs):
         positions.append(kwargs["position_ids"][0].tolist())
 
-    with network.model.register_forward_pre_hook(note, with_kwargs=True):
-        steps = together(network, rows, draw, 8192)
+    hook = network.model.register_forward_pre_hook(note, with_kwargs=True)
+    with hook, patch("ptts.engines.transformers_groups.draw", draw):
+        steps = together(network, rows, 8192)
         for _ in tokens[0]:
             next(steps)
     return torch.stack(logits), positions
