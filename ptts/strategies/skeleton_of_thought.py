@@ -13,9 +13,12 @@ from ptts.verifiers.prompting import ask_generator, whole_problem
 
 _ROUTE = (
     "Request: {question}\n\nWhich form suits the best reply?\n"
-    "A. A list of points that can each be written without seeing the others\n"
-    "B. A list of steps, where later ones rest on earlier ones\n"
-    "C. No list\n\nReply with one letter."
+    "A. {}\nB. {}\nC. {}\n\nReply with one letter."
+)
+_FORMS = (
+    "A list of points that can each be written without seeing the others",
+    "A list of steps, where later ones rest on earlier ones",
+    "No list",
 )
 _OUTLINE = (
     "Give only the outline of a reply: {least} to {n} numbered points of 3 to 5 words each.\n\n"
@@ -78,12 +81,16 @@ class SkeletonOfThought(Strategy):
 
 
 async def _suits(ctx: Context) -> bool:
-    """Only a clear A counts, as a wrong outline costs more than a missed one."""
+    """A wrong outline costs more than a missed one, and a weak model has a favourite letter.
+    So it must choose the independent points twice: where they come first, and where last."""
     if ctx.question.code or ctx.question.choices:
         return False
-    prompt = _ROUTE.format(question=whole_problem(ctx.question))
-    [chance] = await ask_generator(ctx, [prompt], ("A", "B", "C"))
-    return (chance or 0) > 0.5
+    for forms, letters in (_FORMS, "ABC"), (_FORMS[::-1], "CBA"):
+        prompt = _ROUTE.format(*forms, question=whole_problem(ctx.question))
+        [chance] = await ask_generator(ctx, [prompt], letters)
+        if (chance or 0) <= 0.5:
+            return False
+    return True
 
 
 async def _expand(ctx: Context, points: dict[int, str]) -> list[Trace]:

@@ -11,7 +11,8 @@ def write(skeleton, lengths=(), question=QUESTION, letter="A", without=(), run=N
 
     def script(ask):
         if "one letter" in ask.question:
-            return [letter]
+            reversed_ = "A. No list" in ask.question
+            return [{"A": "C", "C": "A"}.get(letter, letter) if reversed_ else letter]
         if "only the outline" in ask.question:
             return skeleton.removeprefix("1.")
         if "has this outline" not in ask.question:
@@ -51,6 +52,12 @@ def test_unless_the_model_says_a_the_reply_is_an_ordinary_one(letter, without):
     result, asks = write("1. A\n2. B", letter=letter, without=without)
     assert (result.stop_reason, [ask.question for ask in asks]) == ("routed", [QUESTION])
     assert write("1. A\n2. B", letter="A", without=without)[0].stop_reason == "expanded"
+
+
+@pytest.mark.parametrize("favourite", "AC")
+def test_a_model_that_always_says_one_letter_outlines_nothing(favourite):
+    engine = ScriptedEngine(lambda ask: favourite if "one letter" in ask.question else says(7))
+    assert solve(engine, "skeleton-of-thought").stop_reason == "routed"
 
 
 def test_no_pattern_overrules_the_model():
