@@ -27,6 +27,7 @@ PRIVATE = {
     "ptts.Context.compute()": None,
     "ptts.Context.grader()": None,
     "ptts.Context.room()": None,
+    "ptts.Context.untimed()": None,
     "ptts.Context.short_replies()": None,
     "ptts.Context": {"scorer"},
     "ptts.Usage.add()": None,

@@ -16,7 +16,7 @@ from ptts.core.plugins import Choice, Grader, Helper
 from ptts.core.problem import Question
 from ptts.core.sampling import derive_seed
 from ptts.core.scoring import Scorer
-from ptts.core.shared import Shared
+from ptts.core.shared import Shared, follow, milestone
 from ptts.core.source import Opening, Place, Splice, Tape
 from ptts.core.standin import stand_ins
 from ptts.core.tally import Tally
@@ -175,7 +175,7 @@ class Context:
     ) -> list[Trace]:
         """Wait until each trace has stopped, or else reached a length or met a condition."""
         traces = list(traces)
-        await self._clock.earliest([All([self._milestone(trace, until) for trace in traces])])
+        await self._clock.earliest([All([milestone(t, self._clock, until) for t in traces])])
         return traces
 
     async def first(
@@ -187,7 +187,7 @@ class Context:
     ) -> Trace | None:
         """Like `wait`, for whichever trace is first. None if none is, `within` so many tokens."""
         ordered = sorted(traces, key=lambda trace: trace.place)
-        events: list[Event] = [self._milestone(trace, until) for trace in ordered]
+        events: list[Event] = [milestone(trace, self._clock, until) for trace in ordered]
         if not ordered:
             events.append(Alarm(self.now))
         elif within is not None:
@@ -310,13 +310,13 @@ class Context:
 
     async def join(self, branches: Sequence[Branch[T]]) -> list[T]:
         """Wait for all the branches, and return their results in the order given."""
-        self._follow(branches)
+        follow(branches, self._clock)
         await self._clock.earliest([All(branches)])
         return [branch._result() for branch in branches]
 
     async def as_joined(self, branches: Sequence[Branch[T]]) -> AsyncIterator[T]:
         """Yield the branches' results, those that took the fewest sequential tokens first."""
-        self._follow(pending := list(branches))
+        follow(pending := list(branches), self._clock)
         while pending := [branch for branch in pending if branch._cancelled_at is None]:
             yield pending.pop(await self._clock.earliest(pending))._result()
 
@@ -345,12 +345,3 @@ class Context:
             asked.append(Trace(tape, place, self._clock))
             asked[-1]._play(self._clock, 1 if opening.verdict else None, None)
         return await self.wait(asked)
-
-    def _milestone(self, trace: Trace, until: int | Condition | None) -> Milestone:
-        if trace._clock is not self._clock and trace.status == "running":
-            raise UsageError("a running trace can be awaited only by the branch that started it")
-        return Milestone(trace, until)
-
-    def _follow(self, branches: Iterable[Branch[Any]]) -> None:
-        for branch in branches:
-            branch._clock.followers.add(self._clock)

@@ -12,7 +12,8 @@ from ptts.core.errors import UsageError
 from ptts.core.helpers import Helpers
 from ptts.core.plugins import Grader, Helper
 from ptts.core.source import Source
-from ptts.core.trace import Trace
+from ptts.core.trace import Milestone, Trace
+from ptts.core.watch import Condition
 
 if TYPE_CHECKING:
     from ptts.core.context import Context
@@ -133,3 +134,14 @@ class Shared:
         finally:
             for source in [*self._players.values(), self.source]:
                 await source.close()
+
+
+def milestone(trace: Trace, clock: Clock, until: int | Condition | None) -> Milestone:
+    if trace._clock is not clock and trace.status == "running":
+        raise UsageError("a running trace can be awaited only by the branch that started it")
+    return Milestone(trace, until)
+
+
+def follow(branches: Iterable[Branch[Any]], clock: Clock) -> None:
+    for branch in branches:
+        branch._clock.followers.add(clock)
