@@ -99,7 +99,7 @@ def speed(strategy: str, load: Load) -> tuple[float, int]:
     # DeepConf's warm-up would otherwise agree, and end each problem before its watch has run.
     options = {"consensus": 2} if strategy == "deepconf" else {}
     questions, engine = ["Q"] * load.problems, FreeEngine(load.length)
-    with ptts.Solver(engine=engine, max_tokens=load.length) as solver:
+    with ptts.Solver(engine=engine, max_tokens=load.length, length_scale=load.length) as solver:
         began = perf_counter()
         calls = [solver.solve(questions, strategy, n=N, options=options) for _ in range(load.calls)]
         seconds = perf_counter() - began
