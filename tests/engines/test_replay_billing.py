@@ -6,7 +6,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import ptts
 from tests.recorded import replay, sample
 from tests.scripted import as_strategy
 
@@ -97,7 +96,7 @@ def test_conditions_in_racing_branches_see_exactly_the_bill(lengths, fires_at, p
 
     async def body(ctx):
         async for _ in ctx.as_joined([ctx.branch(copy) for _ in lengths]):
-            return ptts.Choice(None, "")
+            break
 
     seen, first = [], min(*lengths, fires_at, patience)
     usage = usage_of([sample("1", length) for length in lengths], body)

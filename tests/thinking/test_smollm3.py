@@ -82,7 +82,8 @@ def test_a_halted_trace_resumes_and_ends_its_thinking(seen):
     for (*_, ids), trace in zip(halted, traces, strict=True):
         assert trace.ids[:DEPTH] == ids
         assert (trace.truncated, trace.answer) == (False, "42")
-        assert trace.thinking and "think>" not in trace.reply + trace.thinking
+        assert trace.thinking
+        assert "think>" not in trace.reply + trace.thinking
 
 
 def test_a_draft_never_counts(seen):
