@@ -15,7 +15,7 @@ from ptts.eval.judge_pairs import Pair, auroc, labelled_pairs, split_by_problem,
 from ptts.eval.judge_settings import Training
 from ptts.eval.judge_training import fit, trained_scores
 from ptts.files.problems import read_problems
-from ptts.verifiers.embeddings import Embedder
+from ptts.scoring.embeddings import Embedder
 
 RECORDING = "recordings/text/r1-distill-llama-8b-math100.jsonl.gz"
 

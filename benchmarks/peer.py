@@ -17,7 +17,7 @@ from harness import TEMPERATURE, Job, arguments, in_fresh_processes, print_speed
 from solving import solving
 
 from ptts.core.problem import Question
-from ptts.verifiers.graders import AllGraders
+from ptts.graders import AllGraders
 from tests.vllm_server import vllm_server
 
 PEERS = ("SelfConsistency", "BetaSelfConsistency")

@@ -12,8 +12,8 @@ import numpy as np
 from ptts.core.problem import Problem
 from ptts.eval.tuning import measure
 from ptts.files.problems import read_problems
-from ptts.plan import Plan
-from ptts.solver import Solver
+from ptts.solver.api import Solver
+from ptts.solver.plan import Plan
 
 
 class Figures(NamedTuple):

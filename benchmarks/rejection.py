@@ -8,8 +8,8 @@ from statistics import fmean
 from harness import announce, arguments, problems_of
 from solving import solver_of
 
-from ptts.core.runtime import Job
-from ptts.plan import make_plan
+from ptts.scheduler.dispatcher import Job
+from ptts.solver.plan import make_plan
 
 
 def main() -> None:

@@ -15,13 +15,13 @@ import numpy as np
 from numpy.typing import NDArray
 from recorded import Figures, mean, name_of, over, problems_of, recordings, replayed, solver
 
-from ptts.core.context import Context
-from ptts.core.plugins import Needs
-from ptts.core.trace import Trace
+from ptts.core.needs import Needs
 from ptts.eval.tuning import measure, replays
-from ptts.plan import make_plan
+from ptts.judges.base import Judge
+from ptts.runtime.context import Context
+from ptts.runtime.trace import Trace
+from ptts.solver.plan import make_plan
 from ptts.strategies.race import Race
-from ptts.verifiers.judges.base import Judge
 
 Array = NDArray[np.float64]
 

@@ -11,7 +11,7 @@ from harness import hardware, summary
 import ptts
 from ptts.core.engine import Capacity, Cue, Output, Request
 from ptts.core.families import ANY_THINKING
-from ptts.core.plugins import Grader
+from ptts.core.grader import Grader
 from ptts.core.problem import Question
 from ptts.core.sampling import Sampling
 from ptts.core.tokens import Statistics

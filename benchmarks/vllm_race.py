@@ -15,7 +15,7 @@ from solving import solving
 from vllm_vote import bare_generate
 
 from ptts.files.recordings import recording_line
-from ptts.plan import Plan, make_plan
+from ptts.solver.plan import Plan, make_plan
 
 REPEATS = 400
 

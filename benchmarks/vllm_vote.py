@@ -9,7 +9,7 @@ from typing import Any
 from harness import TEMPERATURE, Job, arguments, in_fresh_processes, print_rate
 from solving import solving
 
-from ptts.engines import vllm_setup
+from ptts.engines.vllm import setup as vllm_setup
 
 
 def bare_generate(args: Namespace) -> dict[str, Job]:

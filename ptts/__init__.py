@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from ptts.core.context import Context
     from ptts.core.errors import PttsError
+    from ptts.core.needs import Needs
     from ptts.core.options import option
-    from ptts.core.plugins import Choice, Needs, Strategy, Verifier
     from ptts.core.result import Result, Usage
-    from ptts.core.trace import Trace
-    from ptts.solver import Solver
-    from ptts.verifiers.judges.base import Judge
+    from ptts.judges.base import Judge
+    from ptts.runtime.choice import Choice
+    from ptts.runtime.context import Context
+    from ptts.runtime.plugins import Strategy, Verifier
+    from ptts.runtime.trace import Trace
+    from ptts.solver.api import Solver
 
 __all__ = [
     "Choice",
@@ -32,17 +34,17 @@ __all__ = [
 
 # Imported on first use, so that `ptts --help` pays for none of them.
 _HOMES = {
-    "Choice": "core.plugins",
-    "Context": "core.context",
-    "Judge": "verifiers.judges.base",
-    "Needs": "core.plugins",
+    "Choice": "runtime.choice",
+    "Context": "runtime.context",
+    "Judge": "judges.base",
+    "Needs": "core.needs",
     "PttsError": "core.errors",
     "Result": "core.result",
-    "Solver": "solver",
-    "Strategy": "core.plugins",
-    "Trace": "core.trace",
+    "Solver": "solver.api",
+    "Strategy": "runtime.plugins",
+    "Trace": "runtime.trace",
     "Usage": "core.result",
-    "Verifier": "core.plugins",
+    "Verifier": "runtime.plugins",
     "option": "core.options",
 }
 

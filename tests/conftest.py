@@ -1,5 +1,6 @@
 import os
 import signal
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -22,7 +23,7 @@ settings.load_profile("seeded")
 def _seeded():
     """A solver that is given no seed draws 0."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("ptts.runner.randbits", lambda bits: 0)
+        patch.setattr("ptts.solver.runner.randbits", lambda bits: 0)
         yield
 
 
@@ -86,3 +87,15 @@ def tiny_model(tmp_path):
         return str(tmp_path)
 
     return save
+
+
+@pytest.fixture(scope="session")
+def tiny_reward(tmp_path_factory):
+    """The folder of a tiny model in the given format, saved once."""
+    from tests import tiny
+
+    @cache
+    def folder(format_, kind=None, **settings):
+        return tiny.save(tmp_path_factory.mktemp("model"), format_, kind, **settings)
+
+    return folder

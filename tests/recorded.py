@@ -3,8 +3,8 @@
 import ptts
 from ptts.core.problem import Problem, Question
 from ptts.core.recording import Recording, Sample
-from ptts.core.runtime import Job
-from ptts.plan import make_plan
+from ptts.scheduler.dispatcher import Job
+from ptts.solver.plan import make_plan
 
 
 def sample(answer, tokens, **fields):

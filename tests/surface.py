@@ -10,16 +10,16 @@ from ptts import rl
 from ptts.aggregators import AGGREGATORS
 from ptts.cli import main
 from ptts.core.options import options_of
-from ptts.core.plugins import Aggregator
 from ptts.core.sampling import Sampling
-from ptts.core.tally import Camp, Tally
 from ptts.core.tokens import Token
 from ptts.engines import FEATURES
+from ptts.judges import JUDGES
+from ptts.runtime.plugins import Aggregator
+from ptts.runtime.tally import Camp, Tally
 from ptts.serve.app import Service
 from ptts.serve.asking import _Body
 from ptts.strategies import STRATEGIES
-from ptts.verifiers.judges import JUDGES
-from ptts.verifiers.scores import VERIFIERS
+from ptts.verifiers import VERIFIERS
 from tests.scripted import ScriptedEngine, says, solve
 
 # Built-in plug-ins need these, and they take or give private types.

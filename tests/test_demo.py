@@ -81,7 +81,7 @@ def test_the_demo_prunes_traces_as_short_as_its_models(
         lambda ask: says(ask.index % 2, length - ask.length), probe=lambda ask: ask.index % 2
     )
     engine.format.length_scale = scale
-    monkeypatch.setattr("ptts.models.load_engine", lambda spec: engine)
+    monkeypatch.setattr("ptts.solver.models.load_engine", lambda spec: engine)
     monkeypatch.setattr("ptts.cli.terminal.set_up_logging", lambda verbose: None)
     monkeypatch.chdir(ROOT)
     make("ARGS=--limit 2", driver=driver)

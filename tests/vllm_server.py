@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 import httpx
 
-from ptts.engines import vllm_setup
+from ptts.engines.vllm import setup as vllm_setup
 from tests.served import eventually
 
 

@@ -1,7 +1,7 @@
 """Which one wins? Ways to choose among finished traces."""
 
-from ptts.core.plugins import Aggregator
-from ptts.core.registry import Registry
+from ptts.runtime.plugins import Aggregator
+from ptts.runtime.registry import Registry
 
 AGGREGATORS: Registry[Aggregator] = Registry(
     "aggregator",

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from math import sqrt
 
 from ptts.aggregators.majority import Majority
-from ptts.core.context import Context
 from ptts.core.errors import UsageError
 from ptts.core.options import Configurable, option
-from ptts.core.plugins import Choice
-from ptts.core.trace import Trace
-from ptts.verifiers.code import CodeGrader
+from ptts.graders.code import CodeGrader
+from ptts.runtime.choice import Choice
+from ptts.runtime.context import Context
+from ptts.runtime.trace import Trace
 
 
 @dataclass(frozen=True)

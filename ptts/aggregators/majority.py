@@ -2,9 +2,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ptts.aggregators.similarity import Similarity
-from ptts.core.context import Context
-from ptts.core.plugins import Choice
-from ptts.core.trace import Trace
+from ptts.runtime.choice import Choice
+from ptts.runtime.context import Context
+from ptts.runtime.trace import Trace
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ptts.aggregators.majority import Majority, agreeing, weighted_vote
-from ptts.core.context import Context
+from ptts.core.needs import Needs
 from ptts.core.options import Configurable, option
-from ptts.core.plugins import Choice, Needs
-from ptts.core.scoring import NO_SCORE
-from ptts.core.trace import Trace
+from ptts.runtime.choice import Choice
+from ptts.runtime.context import Context
+from ptts.runtime.plugins import NO_SCORE
+from ptts.runtime.trace import Trace
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
-from ptts.core.context import Context
+from ptts.core.needs import Needs
 from ptts.core.options import Configurable, option
-from ptts.core.plugins import Choice, Needs
-from ptts.core.trace import Trace
-from ptts.verifiers.embeddings import DEFAULT_EMBEDDER, Embedder
+from ptts.runtime.choice import Choice
+from ptts.runtime.context import Context
+from ptts.runtime.trace import Trace
+from ptts.scoring.embeddings import DEFAULT_EMBEDDER, Embedder
 
 
 @dataclass(frozen=True)

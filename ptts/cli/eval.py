@@ -100,7 +100,7 @@ def evaluate_strategies(
     from ptts.eval.settings import run_settings
     from ptts.eval.sweep import Sweep, plan_cells
     from ptts.files.problems import open_problems
-    from ptts.models import checked_models
+    from ptts.solver.models import checked_models
 
     set_up_logging(verbose)
     with reserved_stdout() as stdout:

@@ -52,7 +52,7 @@ def grade(
     from ptts.core.families import named_family, thinking_of
     from ptts.eval.grading import grade_all
     from ptts.files.problems import read_responses
-    from ptts.verifiers.graders import AllGraders
+    from ptts.graders import AllGraders
 
     set_up_logging(verbose=False)
     thinking = thinking_of(named_family(family, thinking_markers))

@@ -9,7 +9,7 @@ import click
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def list_plugins(own: tuple[str, ...], as_json: bool) -> None:
     """List the strategies, verifiers and aggregators, with their options, and any of your own."""
-    from ptts.plan import catalogue
+    from ptts.solver.plan import catalogue
 
     sections = catalogue(own)
     if as_json:

@@ -45,14 +45,14 @@ def record(
     """Sample once, so that any strategy can be tried later with --engine replay."""
     from ptts.cli.running import run_problems
     from ptts.cli.terminal import reserved_stdout, set_up_logging
-    from ptts.core.runtime import Outcome
     from ptts.eval.recorder import Recorder
     from ptts.eval.settings import run_settings
     from ptts.files.ledger import open_ledger
     from ptts.files.problems import open_problems
     from ptts.files.recordings import recording_line
-    from ptts.models import checked_models
-    from ptts.plan import make_plan
+    from ptts.scheduler.dispatcher import Outcome
+    from ptts.solver.models import checked_models
+    from ptts.solver.plan import make_plan
 
     set_up_logging(verbose)
     if str(output) == "-":

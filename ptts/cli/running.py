@@ -10,14 +10,14 @@ from ptts.cli.progress import errors_console, print_summary, progress
 from ptts.cli.terminal import plain
 from ptts.core.errors import EngineLostError
 from ptts.core.result import Result
-from ptts.core.runtime import Job, Outcome
 from ptts.eval.provenance import Provenance
 from ptts.eval.summary import Summary
 from ptts.files.ledger import Ledger
 from ptts.files.problems import ProblemSet
 from ptts.files.secrets import storable
-from ptts.plan import Plan
-from ptts.solver import Solver
+from ptts.scheduler.dispatcher import Job, Outcome
+from ptts.solver.api import Solver
+from ptts.solver.plan import Plan
 
 
 @contextmanager

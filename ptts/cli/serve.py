@@ -57,13 +57,13 @@ def serve(
         raise UsageError(f"serving needs FastAPI: {install_hint('serve')}")
 
     from ptts.cli.terminal import set_up_logging
-    from ptts.core.plugins import n_of
-    from ptts.models import checked_models
-    from ptts.plan import make_plan
+    from ptts.core.needs import n_of
     from ptts.serve.app import Service
     from ptts.serve.asking import Menu
     from ptts.serve.server import bound, offered, server
-    from ptts.solver import Solver
+    from ptts.solver.api import Solver
+    from ptts.solver.models import checked_models
+    from ptts.solver.plan import make_plan
 
     set_up_logging(verbose)
     if model["engine"] == "replay":

@@ -52,8 +52,8 @@ def solve(
     from ptts.cli.terminal import reserved_stdout, set_up_logging
     from ptts.eval.settings import run_settings
     from ptts.files.problems import open_problems
-    from ptts.models import checked_models
-    from ptts.plan import make_plan
+    from ptts.solver.models import checked_models
+    from ptts.solver.plan import make_plan
 
     set_up_logging(verbose)
     with reserved_stdout() as stdout:

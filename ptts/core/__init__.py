@@ -1,1 +1,1 @@
-"""The runtime, the values it passes around, and the protocols of all that plugs into it."""
+"""Values and protocols. It imports no other package of ours."""

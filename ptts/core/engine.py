@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, runtime_checkable
 
 from ptts.core.decoding import Decoding
-from ptts.core.plugins import Grader
+from ptts.core.grader import Grader
 from ptts.core.problem import Question
 from ptts.core.sampling import Sampling
 from ptts.core.thinking import Thinking

@@ -3,10 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ptts.core.families import ANY_THINKING
-from ptts.core.plugins import Grader
-from ptts.core.thinking import Thinking
-
 RECORDING_FORMAT = 1
 
 
@@ -29,12 +25,6 @@ class Sample:
         """The text of some of its tokens, each of which is taken to have an even share."""
         text, tokens = self.text or "", max(self.tokens, 1)
         return text[len(text) * start // tokens : len(text) * stop // tokens]
-
-    def answer_for(self, grader: Grader, thinking: Thinking = ANY_THINKING) -> str | None:
-        """That of the whole sample, in canonical form."""
-        if self.answer_in_text:
-            return grader.extract(thinking.split(self.text or "").reply, truncated=self.truncated)
-        return None if self.answer is None else grader.canonical(self.answer)
 
 
 @dataclass(frozen=True, kw_only=True)

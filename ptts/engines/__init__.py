@@ -9,7 +9,7 @@ from time import monotonic
 
 from ptts.core.engine import Engine
 from ptts.core.errors import ModelError, UsageError, install_hint, unknown
-from ptts.core.plugins import Needs
+from ptts.core.needs import Needs
 from ptts.engines.loading import ModelSpec, explained
 from ptts.engines.replay import ReplayModel
 
@@ -67,13 +67,14 @@ def load_engine(spec: ModelSpec) -> Engine:
 
 def _load_local(name: str, spec: ModelSpec) -> Engine:
     if name == "vllm":
-        from ptts.engines import vllm_setup
+        from ptts.engines.vllm import setup as vllm_setup
 
         spec = _with_default_model(spec, vllm_setup.device() != "cpu")
         what = f"{spec.model} on vLLM"
         with announced(what), explained(f"cannot load {what}", vllm_setup.MEMORY_ADVICE):
             return vllm_setup.start(spec)
-    from ptts.engines import devices, transformers_engine
+    from ptts.engines import devices
+    from ptts.engines.transformers import engine as transformers_engine
 
     spec = _with_default_model(spec, devices.best_device() == "cuda")
     what = f"{spec.model} on transformers"
@@ -97,7 +98,7 @@ def _adopt(name: str, spec: ModelSpec) -> Engine:
         raise UsageError(f"model must be an id, a folder or a vllm.LLM, not {kind}")
     if name not in ("auto", "vllm") or spec.engine_args or spec.speculate:
         raise UsageError("a vllm.LLM is used as it is: it takes no other engine and no engine_args")
-    from ptts.engines import vllm_setup
+    from ptts.engines.vllm import setup as vllm_setup
 
     return vllm_setup.adopt(spec)
 
@@ -117,7 +118,8 @@ def _choose() -> str:
 def vllm_obstacle() -> str | None:
     if find_spec("vllm") is None:
         return "vLLM is not installed"
-    from ptts.engines import devices, vllm_setup
+    from ptts.engines import devices
+    from ptts.engines.vllm import setup as vllm_setup
 
     try:
         device = vllm_setup.device()

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ptts.core.engine import Cue
 from ptts.core.errors import UsageError, describe
 from ptts.core.families import Family, thinking_of
-from ptts.core.plugins import Grader
+from ptts.core.grader import Grader
 from ptts.core.problem import Question
 from ptts.core.sampling import NEUTRAL, Sampling
 from ptts.core.tokens import Token

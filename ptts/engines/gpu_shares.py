@@ -12,7 +12,7 @@ from math import floor, prod
 from typing import Any
 
 from ptts.core.errors import ModelError
-from ptts.core.plugins import Helper
+from ptts.core.needs import Helper
 from ptts.engines import GPU_MODEL, vllm_obstacle
 from ptts.engines.loading import ModelSpec
 from ptts.engines.weights import weight_bytes
@@ -78,7 +78,8 @@ def gpu_memory() -> int | None:
     """The first GPU's, if vLLM will run on it. It is asked without starting CUDA."""
     if find_spec("vllm") is None:
         return None
-    from ptts.engines import devices, vllm_setup
+    from ptts.engines import devices
+    from ptts.engines.vllm import setup as vllm_setup
 
     with devices.random_state_kept():
         if vllm_obstacle() or vllm_setup.device() != "cuda":

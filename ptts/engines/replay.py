@@ -13,22 +13,21 @@ from math import nan
 from random import Random
 from typing import Any, Literal, NoReturn
 
-from ptts.core.account import Account
-from ptts.core.clock import Clock
-from ptts.core.context import PAPER_SCALE
 from ptts.core.engine import LogprobsKind
 from ptts.core.errors import UsageError
 from ptts.core.families import ANY_THINKING
 from ptts.core.options import Configurable, option, parse_options
-from ptts.core.playback import Playback
-from ptts.core.plugins import n_of
 from ptts.core.problem import Question
 from ptts.core.recording import Recording, Sample
 from ptts.core.sampling import Sampling, derive_seed
-from ptts.core.source import Opening, Piece, Place, Tape
 from ptts.core.thinking import Parts, Thinking
 from ptts.core.tokens import Statistics, Tokens
 from ptts.core.watch import Condition, Watch, first_hit, new_watch
+from ptts.runtime.clock import Clock
+from ptts.runtime.context import PAPER_SCALE
+from ptts.runtime.playback import Playback
+from ptts.runtime.problem_state import Account
+from ptts.runtime.source import Opening, Piece, Place, Tape
 
 _MOST_OPEN = 64
 # What each sample must hold for a recording to have a feature.
@@ -90,7 +89,7 @@ def _check(recording: Recording, account: Account) -> None:
             f"confidences over {needs.logprobs} tokens are needed, "
             f"and those recorded are over {recording.confidence_k}"
         )
-    if (n := n_of(account.run.strategy)) > len(samples):
+    if (n := account.run.n) > len(samples):
         raise UsageError(f"n is {n}, and only {len(samples)} samples were recorded")
 
 
@@ -256,7 +255,7 @@ class _Tape:
         sample, grader = self._sample, self._source.account.grader
         if self.length < sample.tokens:
             return grader.extract(self.parts(self.length).reply, truncated=self.finish == "cutoff")
-        return sample.answer_for(grader, self._source.model.thinking)
+        return grader.answer_of(sample, self._source.model.thinking)
 
 
 class _Probe(_Tape):

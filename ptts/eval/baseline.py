@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ptts.aggregators.majority import Majority
-from ptts.core.context import Context
-from ptts.core.plugins import Choice
-from ptts.core.runtime import Outcome
-from ptts.core.trace import Trace
 from ptts.eval.metrics import Attempts, Scores, by_problem, pass_at_k
+from ptts.runtime.choice import Choice
+from ptts.runtime.context import Context
+from ptts.runtime.trace import Trace
+from ptts.scheduler.dispatcher import Outcome
 
 
 class Ballots(TypedDict):

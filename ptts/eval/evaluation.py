@@ -10,7 +10,6 @@ from time import perf_counter
 from typing import Any
 
 from ptts.core.errors import UsageError
-from ptts.core.runtime import Job
 from ptts.eval.baseline import VoteCurve
 from ptts.eval.findings import COST_TOLERANCE, Findings, Setting, gather
 from ptts.eval.hardware import describe_source
@@ -20,7 +19,8 @@ from ptts.eval.sweep import Cell, Sweep, plain_vote
 from ptts.eval.trial import Baseline, Trial
 from ptts.files.journal import Journal
 from ptts.files.problems import ProblemSet
-from ptts.solver import Solver
+from ptts.scheduler.dispatcher import Job
+from ptts.solver.api import Solver
 
 Progress = Callable[
     [str, int, Summary, Callable[[], int]], AbstractContextManager[Callable[[], None]]

@@ -5,9 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from ptts.core.live import LiveModel
 from ptts.core.problem import Question
-from ptts.core.registry import Origin
 from ptts.core.sampling import NEUTRAL
 from ptts.engines.chat import ChatFormat
 from ptts.engines.loading import hub_arguments
@@ -15,6 +13,8 @@ from ptts.eval.settings import as_flags
 from ptts.files.differences import differences
 from ptts.files.journal import Journal
 from ptts.files.sidecar import RESOLVED_FLAGS
+from ptts.runtime.registry import Origin
+from ptts.scheduler.live import LiveModel
 
 log = logging.getLogger("ptts")
 

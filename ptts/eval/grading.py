@@ -8,7 +8,7 @@ from typing import Any
 
 from ptts.core.errors import UndecidedError, describe
 from ptts.core.families import ANY_THINKING
-from ptts.core.plugins import Graders
+from ptts.core.grader import Graders
 from ptts.core.problem import Problem
 from ptts.core.thinking import Thinking
 

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ptts.core.context import PAPER_SCALE
 from ptts.core.errors import UndecidedError, UsageError
 from ptts.core.families import ANY_THINKING
-from ptts.core.plugins import Grader
+from ptts.core.grader import Grader
 from ptts.core.problem import Problem
 from ptts.core.recording import Sample
-from ptts.verifiers.graders import AllGraders
+from ptts.graders import AllGraders
+from ptts.runtime.context import PAPER_SCALE
 
 
 class Pair(NamedTuple):
@@ -79,7 +79,7 @@ async def _pairs(problem: Problem, grader: Grader, depth: int) -> list[Pair]:
     answered = [
         (_judged_text(sample, tokens), answer)
         for sample in recording.samples
-        if (answer := sample.answer_for(grader)) is not None
+        if (answer := grader.answer_of(sample)) is not None
     ]
     pairs = []
     for (first, a), (second, b) in combinations(answered, 2):

@@ -17,7 +17,7 @@ from ptts.engines.loading import explained, read_config
 from ptts.engines.weights import refuse_missing
 from ptts.eval.judge_pairs import Pair, auroc, labelled_pairs, split_by_problem, subsample
 from ptts.eval.judge_settings import Training
-from ptts.verifiers.judges.trained import CARD, JUDGE_FORMAT, SAME, TrainedJudge
+from ptts.judges.trained import CARD, JUDGE_FORMAT, SAME, TrainedJudge
 
 log = logging.getLogger("ptts")
 

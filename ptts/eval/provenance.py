@@ -6,8 +6,6 @@ from dataclasses import asdict
 from typing import Any
 
 from ptts.core.errors import PttsError
-from ptts.core.live import LiveModel
-from ptts.core.registry import Origin
 from ptts.engines import DEMO_MODEL, GPU_MODEL
 from ptts.engines.identity import weights_of
 from ptts.engines.loading import ModelSpec
@@ -16,9 +14,11 @@ from ptts.eval.settings import as_flags
 from ptts.eval.source_digest import source_digest
 from ptts.files.journal import Journal
 from ptts.files.sidecar import RESOLVED_FLAGS
-from ptts.models import model_specs
-from ptts.plan import Plan
-from ptts.solver import Solver
+from ptts.runtime.registry import Origin
+from ptts.scheduler.live import LiveModel
+from ptts.solver.api import Solver
+from ptts.solver.models import model_specs
+from ptts.solver.plan import Plan
 
 
 class Provenance:

@@ -4,13 +4,15 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 from weakref import WeakKeyDictionary
 
-from ptts.core.context import Context
+from ptts.core.needs import Needs
 from ptts.core.options import option
-from ptts.core.plugins import Choice, Needs, Strategy
 from ptts.core.problem import Problem
 from ptts.core.recording import Recording, Sample
-from ptts.core.runtime import Outcome
-from ptts.core.trace import Trace
+from ptts.runtime.choice import Choice
+from ptts.runtime.context import Context
+from ptts.runtime.plugins import Strategy
+from ptts.runtime.trace import Trace
+from ptts.scheduler.dispatcher import Outcome
 from ptts.strategies.parallel_probe import default_interval
 
 _CONFIDENCE_K = 20

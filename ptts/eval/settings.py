@@ -9,7 +9,7 @@ from ptts.core.options import default_of, options_of
 from ptts.files.differences import Default
 from ptts.files.problems import ProblemSet
 from ptts.files.secrets import without_secrets
-from ptts.plan import Plan
+from ptts.solver.plan import Plan
 
 # These say where the work is done, and how much at once. After running out of memory or into
 # a server's limits, a user must be able to change them and go on.

@@ -6,9 +6,9 @@ from typing import Any
 
 from ptts.aggregators.majority import Majority
 from ptts.core.errors import UsageError, unknown
+from ptts.core.needs import n_of
 from ptts.core.options import options_of
-from ptts.core.plugins import n_of
-from ptts.plan import Plan, make_plan
+from ptts.solver.plan import Plan, make_plan
 from ptts.strategies import DEFAULT_STRATEGY, STRATEGIES
 from ptts.strategies.vote import Vote
 

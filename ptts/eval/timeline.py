@@ -2,8 +2,8 @@
 
 from typing import Literal, TypedDict
 
-from ptts.core.runtime import Outcome
-from ptts.core.trace import Trace
+from ptts.runtime.trace import Trace
+from ptts.scheduler.dispatcher import Outcome
 
 Fate = Literal["right", "wrong", "no answer", "cut off", "cancelled", "forked"]
 

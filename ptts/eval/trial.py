@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from ptts.core.result import Usage
-from ptts.core.runtime import Job, Outcome
 from ptts.eval.baseline import RunningMajority, VoteCurve
 from ptts.eval.metrics import Attempts, Scores, by_problem
 from ptts.eval.summary import Summary
 from ptts.eval.timeline import Timeline, timeline
 from ptts.files.results import result_of
 from ptts.files.secrets import storable
-from ptts.plan import Plan
+from ptts.scheduler.dispatcher import Job, Outcome
+from ptts.solver.plan import Plan
 
 
 class Trial:

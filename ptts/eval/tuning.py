@@ -9,16 +9,16 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from ptts.core.context import PAPER_SCALE
 from ptts.core.errors import UsageError
 from ptts.core.problem import Problem
 from ptts.core.recording import Recording
 from ptts.core.result import Result
-from ptts.core.runtime import Job
 from ptts.eval.metrics import Estimate, Scores, doublings, paired_difference
 from ptts.files.problems import read_problems
-from ptts.plan import Plan, make_plan
-from ptts.solver import Solver
+from ptts.runtime.context import PAPER_SCALE
+from ptts.scheduler.dispatcher import Job
+from ptts.solver.api import Solver
+from ptts.solver.plan import Plan, make_plan
 
 Cost = Literal["generated", "sequential"]
 

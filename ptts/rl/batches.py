@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from math import nan
 from typing import TYPE_CHECKING, Literal
 
-from ptts.core.rollout import Group
+from ptts.solver.rollout import Group
 
 if TYPE_CHECKING:
     from torch import Tensor

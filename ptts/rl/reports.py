@@ -7,7 +7,7 @@ from math import fsum, log
 from statistics import fmean
 
 from ptts.core.errors import UsageError
-from ptts.core.rollout import Group, Rollout
+from ptts.solver.rollout import Group, Rollout
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,14 +12,14 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
+from ptts.concurrency.loop import LoopThread
 from ptts.core.errors import PttsError, UsageError
 from ptts.core.families import ANY_THINKING, named_family, thinking_of
-from ptts.core.loop import LoopThread
 from ptts.core.problem import Problem
 from ptts.core.thinking import Thinking
 from ptts.eval.grading import Graded, grade
 from ptts.files.problems import as_problems
-from ptts.verifiers.graders import AllGraders
+from ptts.graders import AllGraders
 
 log = logging.getLogger("ptts")
 

@@ -9,11 +9,11 @@ from typing import Any
 
 from ptts.core.errors import PttsError, UsageError
 from ptts.core.problem import Problem
-from ptts.core.rollout import Group, Rollout
 from ptts.core.sampling import NEUTRAL, derive_seed
 from ptts.rl.reports import report
 from ptts.rl.rewards import problem_of
-from ptts.solver import Solver
+from ptts.solver.api import Solver
+from ptts.solver.rollout import Group, Rollout
 
 
 def trl_rollout_func(

@@ -15,11 +15,11 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
 from ptts.core.errors import PttsError
-from ptts.core.runtime import Outcome
+from ptts.scheduler.dispatcher import Outcome
 from ptts.serve.asking import Menu, Order
 from ptts.serve.errors import ApiError, without_cause
 from ptts.serve.replies import Json, Reply
-from ptts.solver import Solver
+from ptts.solver.api import Solver
 
 # Proxies drop a stream that is silent for long.
 _KEEP_ALIVE_SECONDS = 5

@@ -7,13 +7,13 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from ptts.core.plugins import n_of
+from ptts.core.needs import n_of
 from ptts.core.problem import Problem
-from ptts.core.runtime import Job
 from ptts.core.sampling import NEUTRAL
 from ptts.files.problems import as_problems
-from ptts.plan import Plan, make_plan
+from ptts.scheduler.dispatcher import Job
 from ptts.serve.errors import ApiError
+from ptts.solver.plan import Plan, make_plan
 
 Positive = Annotated[int, Field(ge=1)]
 Stop = Annotated[str, Field(max_length=256)]

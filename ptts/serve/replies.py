@@ -8,7 +8,7 @@ from uuid import uuid4
 
 from ptts.core.families import ANY_THINKING
 from ptts.core.result import Usage
-from ptts.core.runtime import Outcome
+from ptts.scheduler.dispatcher import Outcome
 from ptts.serve.asking import Order
 
 Json = dict[str, Any]

@@ -7,9 +7,9 @@ from ipaddress import ip_address
 import uvicorn
 
 from ptts.core.errors import UsageError
-from ptts.plan import Plan, make_plan
 from ptts.serve.app import Service
-from ptts.solver import Solver
+from ptts.solver.api import Solver
+from ptts.solver.plan import Plan, make_plan
 from ptts.strategies import STRATEGIES
 
 

@@ -1,7 +1,7 @@
 """One method a file."""
 
-from ptts.core.plugins import Strategy
-from ptts.core.registry import Registry
+from ptts.runtime.plugins import Strategy
+from ptts.runtime.registry import Registry
 
 DEFAULT_STRATEGY = "race"
 

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
-from ptts.core.context import Context
+from ptts.core.needs import Needs
 from ptts.core.options import option
-from ptts.core.plugins import Choice, Needs, Strategy
+from ptts.runtime.choice import Choice
+from ptts.runtime.context import Context
+from ptts.runtime.plugins import Strategy
 from ptts.strategies.quoting import fitted, numbered, replies
 from ptts.strategies.refining import asking, concluded
 

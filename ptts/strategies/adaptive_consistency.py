@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from math import comb
 
-from ptts.core.context import Context
 from ptts.core.options import option
-from ptts.core.plugins import Choice, Strategy
+from ptts.runtime.choice import Choice
+from ptts.runtime.context import Context
+from ptts.runtime.plugins import Strategy
 
 
 @lru_cache(maxsize=4096)

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from math import exp
 from statistics import fmean
 
-from ptts.core.context import Context
 from ptts.core.errors import PromptTooLongError
+from ptts.core.needs import Needs
 from ptts.core.options import option
-from ptts.core.plugins import Choice, Needs, Strategy
-from ptts.core.trace import Trace
+from ptts.runtime.choice import Choice
+from ptts.runtime.context import Context
+from ptts.runtime.plugins import Strategy
+from ptts.runtime.trace import Trace
 
 Chunk = tuple[Trace, float | None]
 """A chain that has just gained a draft chunk, and that chunk's perplexity under the target,

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ptts.core.context import Context
 from ptts.core.errors import UsageError
 from ptts.core.options import option
-from ptts.core.plugins import Choice
-from ptts.core.trace import Trace
+from ptts.runtime.choice import Choice
+from ptts.runtime.context import Context
+from ptts.runtime.trace import Trace
 from ptts.strategies.tree import Node, TreeSearch, best_first, expand
 
 

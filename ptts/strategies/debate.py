@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from ptts.core.context import Context
+from ptts.core.needs import Needs
 from ptts.core.options import option
-from ptts.core.plugins import Choice, Needs, Strategy
 from ptts.core.problem import Question
+from ptts.runtime.choice import Choice
+from ptts.runtime.context import Context
+from ptts.runtime.plugins import Strategy
 from ptts.strategies.quoting import numbered
 from ptts.strategies.refining import asking, grow
 

@@ -8,12 +8,14 @@ from typing import Literal
 
 import numpy as np
 
-from ptts.core.context import Context
+from ptts.core.needs import Needs
 from ptts.core.options import option
-from ptts.core.plugins import Choice, Needs, Strategy
-from ptts.core.tally import Tally
 from ptts.core.tokens import Token
-from ptts.core.trace import Trace
+from ptts.runtime.choice import Choice
+from ptts.runtime.context import Context
+from ptts.runtime.plugins import Strategy
+from ptts.runtime.tally import Tally
+from ptts.runtime.trace import Trace
 
 Score = Literal["lowest", "bottom-tenth", "tail", "mean"]
 

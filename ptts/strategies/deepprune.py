@@ -6,14 +6,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean
 
-from ptts.core.context import Context
+from ptts.core.needs import Needs, needs_of
 from ptts.core.options import option
-from ptts.core.plugins import Choice, Needs, Strategy, needs_of
 from ptts.core.tokens import Token
-from ptts.core.trace import Trace
-from ptts.verifiers.judges import JUDGES
-from ptts.verifiers.judges.base import Judge
-from ptts.verifiers.judges.probe import ProbeJudge
+from ptts.judges import JUDGES
+from ptts.judges.base import Judge
+from ptts.judges.probe import ProbeJudge
+from ptts.runtime.choice import Choice
+from ptts.runtime.context import Context
+from ptts.runtime.plugins import Strategy
+from ptts.runtime.trace import Trace
 
 _MARKERS = ("wait", "thus", "since", "so", "but", "therefore", "because", "alternatively", "hence")
 

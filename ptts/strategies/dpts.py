@@ -5,21 +5,17 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil
-from operator import attrgetter
 from statistics import fmean
 
-from ptts.core.context import Context
 from ptts.core.options import option
-from ptts.core.plugins import Choice
-from ptts.core.scoring import NO_SCORE
-from ptts.core.trace import Trace
+from ptts.runtime.choice import Choice
+from ptts.runtime.context import Context
+from ptts.runtime.plugins import NO_SCORE
+from ptts.runtime.trace import Trace
 from ptts.strategies.tree import Node, TreeSearch, best_first, expand
-from ptts.verifiers.scores.confidence import MeanLogprob, TokenConfidence
 
 # The authors take 100 of 2,048 tokens. With many more steps to a path, every slot soon turns back.
 _STEPS = 20
-# What each verifier that is a mean over tokens reads of one.
-_STATISTICS = {MeanLogprob: attrgetter("logprob"), TokenConfidence: attrgetter("confidence")}
 
 
 @dataclass(frozen=True)
@@ -112,7 +108,7 @@ class _Confidence:
 
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
-        self._statistic = _STATISTICS.get(type(ctx.scorer.verifier))
+        self._statistic = getattr(ctx.scorer.verifier, "of_token", None)
         self._by_depth: defaultdict[int, list[float]] = defaultdict(list)
 
     async def __call__(self, traces: Sequence[Trace]) -> list[float]:

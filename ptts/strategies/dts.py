@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from math import exp, fsum, log
 from typing import Literal
 
-from ptts.core.context import Context
 from ptts.core.errors import UsageError
+from ptts.core.needs import Needs
 from ptts.core.options import option
-from ptts.core.plugins import Choice, Needs, Strategy
 from ptts.core.tokens import Token
-from ptts.core.trace import Trace
+from ptts.runtime.choice import Choice
+from ptts.runtime.context import Context
+from ptts.runtime.plugins import Strategy
+from ptts.runtime.trace import Trace
 
 
 @dataclass(frozen=True)

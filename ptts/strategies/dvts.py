@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from ptts.core.context import Context
 from ptts.core.errors import UsageError
-from ptts.core.plugins import Choice
-from ptts.core.trace import Trace
+from ptts.runtime.choice import Choice
+from ptts.runtime.context import Context
+from ptts.runtime.trace import Trace
 from ptts.strategies.beam_search import BeamSearch
 from ptts.strategies.tree import Node, expand
 

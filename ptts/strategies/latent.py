@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 from ptts.core import decoding
-from ptts.core.context import Context
+from ptts.core.needs import Needs
 from ptts.core.options import option
-from ptts.core.plugins import Choice, Needs, Strategy
 from ptts.core.problem import Question
+from ptts.runtime.choice import Choice
+from ptts.runtime.context import Context
+from ptts.runtime.plugins import Strategy
 
 _START, _SLOT, _END = "<|start-latent|>", "<|latent|>", "<|end-latent|>"
 

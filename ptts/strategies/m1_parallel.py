@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from ptts.core.context import Context
 from ptts.core.errors import UsageError
+from ptts.core.needs import Needs, needs_of
 from ptts.core.options import option
-from ptts.core.plugins import Choice, Needs, Strategy, needs_of
+from ptts.runtime.choice import Choice
+from ptts.runtime.context import Context
+from ptts.runtime.plugins import Strategy
 from ptts.strategies import STRATEGIES
 from ptts.strategies.latent import Latent
 

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ptts.core.context import Context
 from ptts.core.errors import EngineLostError, ModelError
+from ptts.core.needs import Needs
 from ptts.core.options import option
-from ptts.core.plugins import Choice, Needs, Strategy
 from ptts.core.problem import Question
-from ptts.core.trace import Trace
+from ptts.runtime.choice import Choice
+from ptts.runtime.context import Context
+from ptts.runtime.plugins import Strategy
+from ptts.runtime.trace import Trace
 from ptts.strategies.quoting import fitted, numbered, replies
 from ptts.strategies.refining import asking, concluded
 

@@ -4,10 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ptts.core.context import Context
+from ptts.core.needs import Needs
 from ptts.core.options import option
-from ptts.core.plugins import Choice, Needs, Strategy
-from ptts.core.trace import Trace
+from ptts.runtime.choice import Choice
+from ptts.runtime.context import Context
+from ptts.runtime.plugins import Strategy
+from ptts.runtime.trace import Trace
 
 _PAPER_INTERVAL = 500
 # Any closer, and the probes would cost about as much as the traces.

@@ -3,9 +3,9 @@
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 
-from ptts.core.context import Context
 from ptts.core.problem import Question
-from ptts.core.trace import Trace
+from ptts.runtime.context import Context
+from ptts.runtime.trace import Trace
 
 _GAP = " [...] "
 # In characters. Any shorter, and a quote would not even hold its answer.

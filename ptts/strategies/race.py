@@ -5,10 +5,11 @@ from math import ceil, sqrt
 from statistics import fmean
 from typing import ClassVar
 
-from ptts.core.context import Context
 from ptts.core.options import option
-from ptts.core.plugins import Choice, Strategy
-from ptts.core.trace import Trace
+from ptts.runtime.choice import Choice
+from ptts.runtime.context import Context
+from ptts.runtime.plugins import Strategy
+from ptts.runtime.trace import Trace
 from ptts.strategies.adaptive_consistency import lead_confidence
 
 # Fitted on recordings: an answer is right more often than its share of the votes suggests.

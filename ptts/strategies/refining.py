@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import TypeVar
 
 from ptts.aggregators.majority import agreeing
-from ptts.core.context import Context
-from ptts.core.plugins import Choice
 from ptts.core.problem import Question
-from ptts.core.trace import Trace
+from ptts.runtime.choice import Choice
+from ptts.runtime.context import Context
+from ptts.runtime.trace import Trace
 from ptts.strategies.quoting import fitted, replies
 
 Key = TypeVar("Key", bound=Hashable)

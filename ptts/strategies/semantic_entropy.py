@@ -7,16 +7,18 @@ from math import exp, fsum, log
 from statistics import fmean
 from typing import Literal
 
-from ptts.core.context import Context
 from ptts.core.errors import UsageError
+from ptts.core.needs import Needs, needs_of
 from ptts.core.options import option
-from ptts.core.plugins import Choice, Needs, Strategy, needs_of
 from ptts.core.problem import Question
-from ptts.core.trace import Trace
+from ptts.judges import JUDGES
+from ptts.judges.base import Judge
+from ptts.runtime.choice import Choice
+from ptts.runtime.context import Context
+from ptts.runtime.plugins import Strategy
+from ptts.runtime.trace import Trace
 from ptts.strategies.quoting import fitted, numbered, replies
 from ptts.strategies.refining import asking
-from ptts.verifiers.judges import JUDGES
-from ptts.verifiers.judges.base import Judge
 
 Estimator = Literal["weighted", "discrete", "kuhn"]
 

@@ -1,7 +1,8 @@
 from dataclasses import dataclass
 
-from ptts.core.context import Context
-from ptts.core.plugins import Choice, Strategy
+from ptts.runtime.choice import Choice
+from ptts.runtime.context import Context
+from ptts.runtime.plugins import Strategy
 
 
 @dataclass(frozen=True)

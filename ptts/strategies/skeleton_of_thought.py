@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
-from ptts.core.context import Context
+from ptts.core.needs import Needs
 from ptts.core.options import option
-from ptts.core.plugins import Choice, Needs, Strategy
-from ptts.core.trace import Trace
-from ptts.verifiers.prompting import ask_generator, whole_problem
+from ptts.runtime.choice import Choice
+from ptts.runtime.context import Context
+from ptts.runtime.plugins import Strategy
+from ptts.runtime.prompting import ask_generator, whole_problem
+from ptts.runtime.trace import Trace
 
 _ROUTE = (
     "Request: {question}\n\nWhich form suits the best reply?\n"

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from math import ceil
 
-from ptts.core.context import Context
+from ptts.core.needs import Needs
 from ptts.core.options import option
-from ptts.core.plugins import Choice, Needs, Strategy
-from ptts.core.scoring import NO_SCORE
+from ptts.runtime.choice import Choice
+from ptts.runtime.context import Context
+from ptts.runtime.plugins import NO_SCORE, Strategy
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ def cli(monkeypatch, tmp_path):
         )
 
     invoke.loads = []
-    monkeypatch.setattr("ptts.models.load_engine", load)
+    monkeypatch.setattr("ptts.solver.models.load_engine", load)
     monkeypatch.chdir(tmp_path)
     log = logging.getLogger("ptts")
     for name in ("handlers", "propagate", "level"):

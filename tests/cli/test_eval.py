@@ -52,7 +52,7 @@ def recording(cli):
 def script(monkeypatch):
     def use(script, **options):
         engine = ScriptedEngine(script, **options)
-        monkeypatch.setattr("ptts.models.load_engine", lambda *_: engine)
+        monkeypatch.setattr("ptts.solver.models.load_engine", lambda *_: engine)
         return engine
 
     return use
@@ -308,7 +308,7 @@ def test_the_report_fetches_nothing_and_keeps_text_as_text(cli):
 
 @pytest.mark.model
 def test_a_row_is_no_cheaper_for_following_another(cli, monkeypatch, tiny_model):
-    monkeypatch.setattr("ptts.models.load_engine", load_engine)
+    monkeypatch.setattr("ptts.solver.models.load_engine", load_engine)
     monkeypatch.setattr("ptts.eval.folder.render_report", lambda *_: "")
     flags = ["--model", tiny_model(), "--engine", "transformers", "--max-tokens", 4, "--limit", 1]
     cli(

@@ -94,7 +94,7 @@ def test_a_live_run_without_a_limit_goes_on_only_under_the_one_that_it_had(cli):
 
 
 def test_a_server_run_goes_on_under_the_values_that_were_sent(cli, monkeypatch):
-    monkeypatch.setattr("ptts.models.load_engine", load_engine)
+    monkeypatch.setattr("ptts.solver.models.load_engine", load_engine)
     with mock_server(lambda _: GOOD) as server:
         begin(cli, "--base-url", server.url, base_url=server.url.replace("/v1", "/SECRET/v1"))
         command = (*SOLVE, "--base-url", server.url)
@@ -123,7 +123,7 @@ def test_a_real_format_is_told_its_former_defaults(cli, monkeypatch, tiny_model,
 
     folder = tiny_model(template=template, weights=False)
     begin(cli, model=folder)
-    monkeypatch.setattr("ptts.models.load_engine", load)
+    monkeypatch.setattr("ptts.solver.models.load_engine", load)
     command = (*SOLVE, "--model", folder)
     named = advised(cli(*command))
     assert named == flags.split()

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from ptts.core.errors import UsageError
-from ptts.verifiers.maths import MathsGrader
+from ptts.graders.maths import MathsGrader
 
 ROWS = [
     {"id": "slow", "problem": "?", "answer": "2\\sqrt2", "response": "\\boxed{\\sqrt{8}}"},
@@ -57,7 +57,7 @@ def test_order_holds_beyond_what_is_graded_at_once(cli):
 
 
 def test_a_timeout_is_written_and_counted(cli, monkeypatch):
-    monkeypatch.setattr("ptts.verifiers.graders.MathsGrader", partial(MathsGrader, seconds=0.2))
+    monkeypatch.setattr("ptts.graders.MathsGrader", partial(MathsGrader, seconds=0.2))
     endless = {"problem": "?", "answer": 1, "response": "\\boxed{(10^{12})!!}"}
     run = cli("grade", write([endless, ROWS[0]]))
     assert run.exit_code == 1
@@ -106,6 +106,6 @@ def test_without_a_sandbox_code_runs_only_on_request(cli, monkeypatch, flags, ex
     def refuse():
         raise UsageError("no sandbox")
 
-    monkeypatch.setattr("ptts.verifiers.code.check_sandbox", refuse)
+    monkeypatch.setattr("ptts.graders.code.check_sandbox", refuse)
     run = cli("grade", write([ROWS[1], CODE | {"response": "    return x * 2\n"}]), *flags)
     assert (run.exit_code, len(run.stdout.splitlines())) == (exit_code, lines)

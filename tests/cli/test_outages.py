@@ -27,7 +27,7 @@ def reported(monkeypatch):
 
 
 def use(monkeypatch, engine):
-    monkeypatch.setattr("ptts.models.load_engine", lambda *_: engine)
+    monkeypatch.setattr("ptts.solver.models.load_engine", lambda *_: engine)
 
 
 def write_problems(count):
@@ -46,7 +46,7 @@ def test_a_server_that_drops_some_traces_changes_no_accuracy(cli, monkeypatch):
         return [chunk(r"\boxed{1}", "stop")]
 
     write_problems(12)
-    monkeypatch.setattr("ptts.models.load_engine", load_engine)
+    monkeypatch.setattr("ptts.solver.models.load_engine", load_engine)
     with mock_server(respond) as server:
         flags = ["--base-url", server.url, "--engine-arg", "retries=0", "--one-at-a-time"]
         sweep = ["--strategy", "single", "--strategy", "vote", "-n", 4]

@@ -68,7 +68,7 @@ def load_named(monkeypatch, default=None, **attributes):
         vars(engine.format).update(model=spec.model or default, **attributes)
         return engine
 
-    monkeypatch.setattr("ptts.models.load_engine", load)
+    monkeypatch.setattr("ptts.solver.models.load_engine", load)
 
 
 @pytest.mark.parametrize("command", ["solve", "eval"])
@@ -123,7 +123,7 @@ def test_a_rule_that_a_release_has_revised(cli, refused, monkeypatch):
 def test_new_weights_in_the_same_folder(cli, refused, monkeypatch, flags):
     scores = [([1.0], 1)]
     monkeypatch.setattr(
-        "ptts.verifiers.rewards.model.RewardModel.load", lambda _: lambda all_: scores * len(all_)
+        "ptts.verifiers.reward_model.RewardModel.load", lambda _: lambda all_: scores * len(all_)
     )
     write({"weights/model.safetensors": "a" * 9999, "weights/config.json": "{}"})
     assert cli(*SOLVE, *flags).exit_code == 0
@@ -174,7 +174,7 @@ def test_a_default_that_has_changed_until_the_old_value_is_named(cli, monkeypatc
 
 @pytest.mark.parametrize("role", [False, True])
 def test_a_server_that_has_changed_its_model(cli, refused, monkeypatch, role):
-    monkeypatch.setattr("ptts.models.load_engine", load_engine)
+    monkeypatch.setattr("ptts.solver.models.load_engine", load_engine)
     with mock_server(lambda _: GOOD) as first, mock_server(lambda _: GOOD) as second:
         flags = ["--strategy", "a2r", "--role", f"synthesizer=@{second.url}"] if role else []
         command = (*SOLVE, "--base-url", first.url, *flags)
@@ -188,7 +188,7 @@ def test_no_part_of_a_url_but_its_origin_is_stored(cli, monkeypatch, command):
     def respond(body):
         return (400, {}, {"error": f"no route {url}"}) if "Say 2" in str(body) else GOOD
 
-    monkeypatch.setattr("ptts.models.load_engine", load_engine)
+    monkeypatch.setattr("ptts.solver.models.load_engine", load_engine)
     with mock_server(respond) as server:
         url = server.url.replace("//", "//me:SECRET1@").replace("/v1", "/SECRET2/v1?k=SECRET3")
         flags = ["--strategy", "a2r", "--role", f"synthesizer=@{url}"]

@@ -6,8 +6,8 @@ import pytest
 
 import ptts
 from ptts.eval.recorder import Recorder
-from ptts.plan import make_plan
-from ptts.solver import _listed
+from ptts.solver.api import _listed
+from ptts.solver.plan import make_plan
 from tests.scripted import ScriptedEngine, says
 
 RECORD = ["record", "p.jsonl", "-n", 3, "--probe-every", 4, "-o", "r.jsonl.gz"]
@@ -20,7 +20,7 @@ def cli(cli, monkeypatch):
         script = [says(1, 13), says(2, 4), says(1, 9)]
         return ScriptedEngine(script, probe=lambda ask: ask.length, jitter=len(cli.loads))
 
-    monkeypatch.setattr("ptts.models.load_engine", load)
+    monkeypatch.setattr("ptts.solver.models.load_engine", load)
     return cli
 
 

@@ -55,7 +55,7 @@ def test_a_problem_that_failed_is_tried_again(cli, monkeypatch):
     assert [cli(*SOLVE).exit_code for _ in range(2)] == [1, 1]
     assert [line["error"] is None for line in results()] == [True, True, True, False]
     roomy = ScriptedEngine(lambda _: says("8"), context_length=9000)
-    monkeypatch.setattr("ptts.models.load_engine", lambda *_: roomy)
+    monkeypatch.setattr("ptts.solver.models.load_engine", lambda *_: roomy)
     assert "To go on, add --max-tokens 320 --length-scale 320." in cli(*SOLVE).stderr
     assert cli(*SOLVE, "--max-tokens", 320, "--length-scale", 320).exit_code == 0
     assert [line["answer"] for line in results()] == ["1", "2", "4", "8"]
@@ -93,7 +93,7 @@ def test_a_model_that_fails_to_load_destroys_nothing(cli, monkeypatch):
 
     cli(*SOLVE)
     before = {path: path.read_bytes() for path in Path().iterdir()}
-    monkeypatch.setattr("ptts.models.load_engine", fail)
+    monkeypatch.setattr("ptts.solver.models.load_engine", fail)
     assert cli(*SOLVE, "--overwrite", "--seed", 4).exit_code == 2
     assert cli(*SOLVE, "-o", "new.jsonl").exit_code == 2
     assert {path: path.read_bytes() for path in Path().iterdir()} == before

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import ptts
 from ptts.core.errors import UsageError
 from ptts.core.options import parse_value
-from ptts.plan import make_plan
+from ptts.solver.plan import make_plan
 
 
 @dataclass(frozen=True)

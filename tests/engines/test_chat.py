@@ -5,7 +5,7 @@ from ptts.core.tokens import Token, Tokens
 from ptts.core.watch import first_hit
 from ptts.engines.chat import BOX_INSTRUCTION, ChatFormat
 from ptts.engines.loading import ModelSpec
-from ptts.verifiers.maths import MathsGrader
+from ptts.graders.maths import MathsGrader
 
 TURNS = "{% for m in messages %}[{{ m.role }}] {{ m.content }}\n{% endfor %}[assistant] "
 SWITCHABLE = TURNS + "{% if enable_thinking is false %}<think></think>{% endif %}"

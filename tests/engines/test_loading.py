@@ -12,8 +12,9 @@ from transformers import AutoModelForCausalLM
 
 import ptts
 from ptts import engines
-from ptts.engines import DEMO_MODEL, GPU_MODEL, vllm_setup
+from ptts.engines import DEMO_MODEL, GPU_MODEL
 from ptts.engines.loading import ModelSpec
+from ptts.engines.vllm import setup as vllm_setup
 
 SMALL = {"max_model_len": 256, "kv_cache_memory_bytes": 2**26}
 

@@ -15,8 +15,8 @@ from ptts.core.engine import Request
 from ptts.core.errors import EngineLostError
 from ptts.core.sampling import Sampling
 from ptts.engines.loading import ModelSpec
-from ptts.engines.ray_start import private_ray
-from ptts.engines.replicas import _Actor, _share
+from ptts.engines.ray.replicas import _Actor, _share
+from ptts.engines.ray.start import private_ray
 from tests.scripted import ScriptedEngine, says
 
 
@@ -36,7 +36,7 @@ def pooled(monkeypatch, *engines):
     def started(spec, replicas):
         yield [lambda engine=engine: engine for engine in engines]
 
-    monkeypatch.setattr("ptts.engines.replicas.started", started)
+    monkeypatch.setattr("ptts.engines.ray.replicas.started", started)
     return ptts.Solver(replicas=len(engines))
 
 
@@ -80,7 +80,7 @@ def test_an_actor_whose_engine_keeps_failing_says_that_it_is_lost(monkeypatch):
     engine = Mortal(0)
     engine.step = lambda: 1 / 0
     engine.add = lambda _: None
-    monkeypatch.setattr("ptts.engines.replicas.load_engine", lambda _: engine)
+    monkeypatch.setattr("ptts.engines.ray.replicas.load_engine", lambda _: engine)
     monkeypatch.setenv("VLLM_CPU_OMP_THREADS_BIND", "nobind")
     (actor := _Actor(ModelSpec())).load()
     for id_ in range(3):
@@ -102,7 +102,7 @@ _TOKENS = """
 import os, ray
 from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
 from ray._raylet import AuthenticationTokenLoader
-from ptts.engines.ray_start import private_ray
+from ptts.engines.ray.start import private_ray
 
 for local in (True, False):  # for replicas, and for vLLM
     with private_ray(local=local):

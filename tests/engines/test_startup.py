@@ -10,13 +10,14 @@ import pytest
 import torch
 
 import ptts
-from ptts.engines import DEMO_MODEL, vllm_setup
-from ptts.engines.vllm_streams import join_stream
+from ptts.engines import DEMO_MODEL
+from ptts.engines.vllm import setup as vllm_setup
+from ptts.engines.vllm.streams import join_stream
 from ptts.engines.weights import weight_bytes
 from ptts.eval.settings import run_settings
 from ptts.files.problems import open_problems
-from ptts.models import checked_models
-from ptts.plan import make_plan
+from ptts.solver.models import checked_models
+from ptts.solver.plan import make_plan
 from tests.scripted import ScriptedEngine
 
 GIB = 2**30
@@ -44,7 +45,7 @@ def gpu(monkeypatch, tmp_path):
     card = SimpleNamespace(model=model, shares=[])
     monkeypatch.setattr(vllm_setup, "device", lambda: "cuda")
     monkeypatch.setattr(platforms.current_platform, "get_device_total_memory", lambda: 24 * GIB)
-    monkeypatch.setattr("ptts.models.load_engine", load)
+    monkeypatch.setattr("ptts.solver.models.load_engine", load)
     return card
 
 

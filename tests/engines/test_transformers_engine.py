@@ -4,7 +4,7 @@ from transformers import AutoModelForCausalLM
 
 import ptts
 from ptts.core.sampling import Sampling
-from ptts.engines.transformers_sampler import sample
+from ptts.engines.transformers.sampler import sample
 from tests.scripted import as_strategy
 
 ARCHITECTURES = {

@@ -11,13 +11,13 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoConfig, AutoModelForCausalLM
 
 import ptts
-from ptts.verifiers.embeddings import Embedder
-from ptts.verifiers.judges.cross_encoder import PairClassifier
-from ptts.verifiers.rewards import vllm_process
-from ptts.verifiers.rewards.checkpoint import Checkpoint
-from ptts.verifiers.rewards.latent import LatentReward
-from ptts.verifiers.rewards.model import RewardModel
-from tests.verifiers import tiny
+from ptts.scoring import vllm_process
+from ptts.scoring.checkpoint import Checkpoint
+from ptts.scoring.cross_encoder import PairClassifier
+from ptts.scoring.embeddings import Embedder
+from ptts.verifiers.latent import LatentReward
+from ptts.verifiers.reward_model import RewardModel
+from tests import tiny
 
 pytestmark = pytest.mark.model
 
@@ -91,7 +91,7 @@ def test_a_generator_that_lacks_weights_is_refused(tiny_model, engine, rename, m
 
 @pytest.mark.parametrize("kind", ["llama", "gemma3_text", "phi3", "mixtral", "gpt_oss", "gemma3"])
 def test_vllm_takes_tied_fused_and_multimodal_checkpoints_only_whole(kind, tmp_path):
-    from ptts.engines.vllm_weights import check_loaded
+    from ptts.engines.vllm.weights import check_loaded
 
     built(kind).save_pretrained(tmp_path)
     check_loaded(files_of(tmp_path))
@@ -103,7 +103,7 @@ def test_vllm_takes_tied_fused_and_multimodal_checkpoints_only_whole(kind, tmp_p
 
 
 def test_vllm_misses_no_expert_and_no_pickled_weight(tmp_path):
-    from ptts.engines.vllm_weights import check_loaded
+    from ptts.engines.vllm.weights import check_loaded
 
     built("mixtral").save_pretrained(tmp_path)
     path = Path(rewrite(tmp_path, without("1.block_sparse_moe.experts.3.w2"))) / "model.safetensors"
@@ -114,7 +114,7 @@ def test_vllm_misses_no_expert_and_no_pickled_weight(tmp_path):
 
 
 def test_vllm_takes_a_quantised_checkpoint_only_whole(tmp_path):
-    from ptts.engines.vllm_weights import check_loaded
+    from ptts.engines.vllm.weights import check_loaded
 
     built("llama").save_pretrained(tmp_path)
     weights = load_file(tmp_path / "model.safetensors")
@@ -187,7 +187,7 @@ def test_a_sound_adapter_is_taken(tiny_model, tmp_path, settings):
 
 
 def test_a_multimodal_models_adapter_needs_the_names_that_vllm_maps(tmp_path):
-    from ptts.engines.vllm_adapter import check_adapter
+    from ptts.engines.vllm.adapter import check_adapter
 
     built("gemma3").save_pretrained(tmp_path)
     config = vllm_config(tmp_path)
@@ -200,7 +200,7 @@ def test_a_multimodal_models_adapter_needs_the_names_that_vllm_maps(tmp_path):
 
 @pytest.mark.parametrize("engine", ["transformers", "vllm"])
 def test_a_reward_model_that_lacks_weights_is_refused(tmp_path, monkeypatch, engine):
-    from ptts.verifiers.rewards.vllm_reader import VllmReader
+    from ptts.scoring.vllm_reader import VllmReader
 
     monkeypatch.setattr(vllm_process, "VllmProcess", VllmReader)
     folder = rewrite(tiny.save(tmp_path, "outcome"), without("0.mlp.up_proj"))
@@ -210,7 +210,7 @@ def test_a_reward_model_that_lacks_weights_is_refused(tmp_path, monkeypatch, eng
 
 
 def test_vllm_takes_no_language_models_head_for_a_classifiers(tmp_path):
-    from ptts.engines.vllm_weights import check_loaded
+    from ptts.engines.vllm.weights import check_loaded
 
     built("llama").save_pretrained(tmp_path)
     with pytest.raises(ptts.PttsError, match=r"no weights for score\.weight"):

@@ -3,11 +3,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ptts
-from ptts.core.runtime import Job
 from ptts.eval.baseline import VoteCurve
 from ptts.eval.sweep import plain_vote
 from ptts.eval.trial import Baseline
 from ptts.files.problems import as_problems
+from ptts.scheduler.dispatcher import Job
 
 samples = st.fixed_dictionaries(
     {"tokens": st.integers(1, 50), "answer": st.sampled_from(["0.5", r"\frac12", "2", "3", None])}

@@ -10,8 +10,8 @@ from ptts.core.errors import UsageError
 from ptts.eval.judge_pairs import Pair, auroc, labelled_pairs, split_by_problem
 from ptts.eval.judge_training import Training, check_folder, fit, focal_loss, schedule
 from ptts.files.problems import as_problems
-from ptts.verifiers.judges import JUDGES
-from ptts.verifiers.judges.trained import CARD
+from ptts.judges import JUDGES
+from ptts.judges.trained import CARD
 from tests.cli.conftest import cli  # noqa: F401
 
 

@@ -14,10 +14,10 @@ import openai
 import pytest
 
 import ptts
-from ptts.plan import make_plan
 from ptts.serve.app import Service
 from ptts.serve.asking import Menu
 from ptts.serve.server import bound, offered, server
+from ptts.solver.plan import make_plan
 from tests.scripted import ScriptedEngine, says
 from tests.served import GOOD, chunk, eventually, mock_server, served
 

@@ -7,8 +7,8 @@ import ptts
 from ptts.core.decoding import Together
 from ptts.core.engine import Request
 from ptts.core.sampling import Sampling
-from ptts.engines.transformers_groups import together
-from ptts.engines.transformers_row import Row
+from ptts.engines.transformers.groups import together
+from ptts.engines.transformers.row import Row
 from tests.scripted import ScriptedEngine, as_strategy, solve
 
 
@@ -29,7 +29,7 @@ def decoded(solver, tokens):
         positions.append(kwargs["position_ids"][0].tolist())
 
     hook = network.model.register_forward_pre_hook(note, with_kwargs=True)
-    with hook, patch("ptts.engines.transformers_groups.draw", draw):
+    with hook, patch("ptts.engines.transformers.groups.draw", draw):
         steps = together(network, rows, 8192)
         for _ in tokens[0]:
             next(steps)

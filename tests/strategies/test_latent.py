@@ -5,10 +5,10 @@ import torch
 from transformers import AutoModelForCausalLM, AutoModelForTokenClassification, AutoTokenizer
 
 import ptts
-from ptts.core.runtime import Job
 from ptts.files.problems import as_problems
-from ptts.plan import make_plan
-from ptts.verifiers.rewards import latent
+from ptts.scheduler.dispatcher import Job
+from ptts.solver.plan import make_plan
+from ptts.verifiers import latent
 from tests.scripted import ScriptedEngine
 
 pytestmark = pytest.mark.model

@@ -8,7 +8,7 @@ import ptts
 from ptts.core.problem import Problem, Question
 from ptts.eval.tuning import measure
 from ptts.files.problems import read_problems
-from ptts.plan import make_plan
+from ptts.solver.plan import make_plan
 from tests.scripted import ScriptedEngine, says, solve
 
 STRAGGLER = (9, 900)

@@ -1,7 +1,7 @@
 import pytest
 
 from ptts.core.errors import UsageError
-from ptts.plan import make_plan
+from ptts.solver.plan import make_plan
 from ptts.strategies.speculative_rejection import SpeculativeRejection
 from tests.scripted import ScriptedEngine, says, solve
 

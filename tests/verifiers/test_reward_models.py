@@ -9,10 +9,10 @@ import pytest
 
 import ptts
 from ptts.core.errors import ModelError, UsageError
-from ptts.verifiers.rewards import vllm_process
-from ptts.verifiers.rewards.checkpoint import Checkpoint
-from ptts.verifiers.rewards.model import Attempt, RewardModel
-from ptts.verifiers.scores.steps import sigmoid
+from ptts.scoring import vllm_process
+from ptts.scoring.checkpoint import Checkpoint
+from ptts.scoring.reading import sigmoid
+from ptts.verifiers.reward_model import Attempt, RewardModel
 from tests.scripted import ScriptedEngine, as_strategy
 
 pytestmark = pytest.mark.model
@@ -27,7 +27,7 @@ ATTEMPTS = [
 
 @pytest.fixture
 def plain():
-    from tests.verifiers.tiny import Plain
+    from tests.tiny import Plain
 
     return Plain
 
@@ -44,7 +44,7 @@ def values(model, attempts):
 @pytest.fixture
 def vllm_here(monkeypatch):
     """Spares each test the start of a process. The live test goes through one."""
-    from ptts.verifiers.rewards.vllm_reader import VllmReader
+    from ptts.scoring.vllm_reader import VllmReader
 
     monkeypatch.setattr(vllm_process, "VllmProcess", VllmReader)
 

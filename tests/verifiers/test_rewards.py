@@ -6,12 +6,11 @@ import pytest
 
 import ptts
 from ptts.core.errors import UsageError
-from ptts.verifiers.rewards.formats import guess_format
-from ptts.verifiers.rewards.model import RewardModel
-from ptts.verifiers.rewards.reading import log_odds
-from ptts.verifiers.rewards.vllm_process import environment
-from ptts.verifiers.scores import VERIFIERS
-from ptts.verifiers.scores.steps import sigmoid
+from ptts.scoring.reading import log_odds, sigmoid
+from ptts.scoring.vllm_process import environment
+from ptts.verifiers import VERIFIERS
+from ptts.verifiers.reward_formats import guess_format
+from ptts.verifiers.reward_model import RewardModel
 from tests.scripted import ScriptedEngine, run, says, solve
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from threading import Event
 from typing import Literal
 
+from ptts.concurrency.loop import LoopThread
 from ptts.core.engine import Capacity, Request
 from ptts.core.errors import ModelError, UsageError, unknown
-from ptts.core.loop import LoopThread
 from ptts.core.options import option, parse_options
 from ptts.core.problem import Question
 from ptts.core.sampling import Sampling

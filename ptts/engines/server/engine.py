@@ -6,9 +6,9 @@ from contextlib import aclosing
 from dataclasses import replace
 from threading import Event, Lock
 
+from ptts.concurrency.loop import LoopThread
 from ptts.core.engine import Capacity, Output, Request
 from ptts.core.errors import ModelError, describe
-from ptts.core.loop import LoopThread
 from ptts.engines.server.client import Client, Json, TransientError
 from ptts.engines.server.dialects import Dialect, Reading
 

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from ptts.core.errors import UsageError
 from ptts.core.families import thinking_of
-from ptts.core.plugins import Grader
+from ptts.core.grader import Grader
 from ptts.core.problem import Question
 from ptts.core.sampling import Sampling
 from ptts.engines.chat import (

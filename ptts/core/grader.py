@@ -1,0 +1,47 @@
+"""What reads and compares answers. The implementations are in `ptts.graders`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+from ptts.core.families import ANY_THINKING
+from ptts.core.problem import Problem, Question
+from ptts.core.recording import Sample
+from ptts.core.thinking import Thinking
+
+
+class Grader(ABC):
+    """Reads and compares the answers to one question. It is never told the reference until the
+    strategy has ended. A method that cannot reach a verdict raises `UndecidedError`."""
+
+    @abstractmethod
+    def extract(self, text: str, *, truncated: bool) -> str | None:
+        """The answer that a reply gives, in canonical form. The thinking has been taken off."""
+
+    @abstractmethod
+    async def same(self, first: str, second: str) -> bool:
+        """Whether two answers are equivalent."""
+
+    def canonical(self, answer: str) -> str | None:
+        """The form that `extract` would give to an answer that was stored bare."""
+        return answer
+
+    def answer_of(self, sample: Sample, thinking: Thinking = ANY_THINKING) -> str | None:
+        """That of a whole recorded sample, in canonical form."""
+        if sample.answer_in_text:
+            reply = thinking.split(sample.text or "").reply
+            return self.extract(reply, truncated=sample.truncated)
+        return None if sample.answer is None else self.canonical(sample.answer)
+
+    def instruction(self, for_maths: str) -> str:
+        """What to add to the question, given what this model is told for a maths problem."""
+        return for_maths
+
+    async def admits(self, answer: str) -> bool:
+        """False for an answer that is known to be wrong without the reference. It gets no vote."""
+        return True
+
+    async def correct(self, answer: str, problem: Problem) -> bool:
+        return problem.answer is not None and await self.same(answer, problem.answer)
+
+
+Graders = Callable[[Question], Grader]

@@ -1,0 +1,1 @@
+"""Replicas of an engine, in Ray actors."""

@@ -1,0 +1,1 @@
+"""A continuously batched engine on transformers, for machines without vLLM."""

@@ -1,0 +1,54 @@
+"""Code answers: found in a reply, compared by behaviour, and graded by tests in a sandbox."""
+
+import logging
+import threading
+
+from ptts.core.errors import UsageError
+from ptts.core.problem import Question
+from ptts.graders.code.grader import CodeGrader
+from ptts.sandbox.pool import Runner, check_sandbox
+from ptts.sandbox.process import Limits, SandboxError
+
+__all__ = ["CodeGrader", "CodeGraders", "Limits", "SandboxError", "check_sandbox"]
+
+log = logging.getLogger("ptts")
+
+
+class CodeGraders:
+    """Makes each code question's grader, and owns the sandboxes that they share.
+
+    `unsafe` lets code run unconfined where no sandbox can be had. Where one can, it is still used.
+    """
+
+    def __init__(
+        self, unsafe: bool = False, *, limits: Limits | None = None, workers: int | None = None
+    ) -> None:
+        self._unsafe = unsafe
+        self._limits = limits or Limits()
+        self._workers = workers
+        self._runner: Runner | None = None
+        self._lock = threading.Lock()
+
+    def __call__(self, question: Question) -> CodeGrader:
+        if question.code is None:
+            raise UsageError("only a code question has a code grader")
+        with self._lock:
+            if self._runner is None:
+                self._runner = Runner(self._limits, confined=self._confine(), workers=self._workers)
+            return CodeGrader(question.code, self._runner)
+
+    def close(self) -> None:
+        with self._lock:
+            runner, self._runner = self._runner, None
+        if runner:
+            runner.close()
+
+    def _confine(self) -> bool:
+        try:
+            check_sandbox()
+        except UsageError:
+            if not self._unsafe:
+                raise
+            log.warning("No sandbox: model-written code runs with your own files and network.")
+            return False
+        return True

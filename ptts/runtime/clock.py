@@ -1,0 +1,162 @@
+"""Time, counted in tokens, so that the same traces give the same decisions under any delay.
+
+A trace that starts at time t has its k-th token at time t + k. The clock stands still while
+its strategy thinks. When the strategy waits, the clock jumps to the time of the awaited event,
+but only once every trace that runs on it has really been decoded that far. The clock's last
+reading is the problem's `sequential_tokens`.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from math import inf
+from typing import Protocol
+
+from ptts.runtime.playback import Playback
+
+
+class Event(Protocol):
+    def due(self) -> int | None:
+        """When it happens, or None while that is not known."""
+
+    def frontier(self) -> float:
+        """While `due` is unknown: the time up to which it is certain not to happen."""
+
+
+@dataclass(slots=True)
+class Alarm:
+    time: int
+
+    def due(self) -> int:
+        return self.time
+
+    def frontier(self) -> float:
+        return self.time - 1
+
+
+class All:
+    """The moment at which the last of some events happens."""
+
+    def __init__(self, events: Sequence[Event]) -> None:
+        self._pending = list(events)
+        self._latest = 0
+
+    def due(self) -> int | None:
+        while self._pending and (time := self._pending[-1].due()) is not None:
+            self._latest = max(self._latest, time)
+            self._pending.pop()
+        return None if self._pending else self._latest
+
+    def frontier(self) -> float:
+        return self._pending[-1].frontier()
+
+
+class Clock:
+    def __init__(
+        self, now: int = 0, parent: "Clock | None" = None, playback: Playback | None = None
+    ) -> None:
+        self.now = now
+        self.playback = playback
+        self.lineage: tuple[Clock, ...] = (*(parent.lineage if parent else ()), self)
+        self.running: set[Event] = set()
+        """The ends of the runs that this clock's strategy can see, until they are known."""
+        self.followers: set[Clock] = set()
+        """Clocks that wait for the branch that this one times."""
+        self._waits: dict[asyncio.Future[int], Sequence[Event]] = {}
+        self._failure: BaseException | None = None
+        self._stirred = False
+        if playback:
+            playback.clocks.append(self)
+
+    @property
+    def is_waiting(self) -> bool:
+        return not all(future.done() for future in self._waits)
+
+    async def earliest(self, events: Sequence[Event]) -> int:
+        """Move on to the earliest event and return its index. A tie goes to the lower index."""
+        if self._failure:
+            raise self._failure
+        ready = None if self._waits else self._ready(events)
+        # A wait that takes no time still yields, or a strategy that polls would stop all others.
+        if ready and ready[0] > self.now and self._may_reach(ready[0]):
+            self.now, index = ready
+            return index
+        future = asyncio.get_running_loop().create_future()
+        self._waits[future] = events
+        self.stir()
+        try:
+            woken_by: int = await future
+            return woken_by
+        finally:
+            self._waits.pop(future, None)
+
+    def stir(self) -> None:
+        """Have another look at the waits, once for any number of calls in one turn of the loop."""
+        if not self._stirred and (self._waits or self.followers):
+            self._stirred = True
+            asyncio.get_running_loop().call_soon(self._settle)
+        if self.playback:
+            self.playback.notify()
+
+    def fail(self, error: BaseException) -> None:
+        """Make the present wait, and all later ones, raise."""
+        self._failure = self._failure or error
+        self.stir()
+
+    def frontier(self) -> float:
+        """The time up to which this clock's strategy is certain not to act again."""
+        bounds = [
+            event.frontier() if (time := event.due()) is None else time - 1
+            for events in self._waits.values()
+            for event in events
+        ]
+        return max(self.now - 1, min(bounds, default=-inf))
+
+    def can_move(self) -> bool:
+        """Whether a wait is over."""
+        try:
+            return bool(self._failure or self._first_over())
+        except Exception as error:  # a token condition raised
+            self._failure = error
+            return True
+
+    def _first_over(self) -> tuple[asyncio.Future[int], int, int] | None:
+        """The wait that ends first, with its time and the index of its event."""
+        waits = ((future, self._ready(events)) for future, events in self._waits.items())
+        over = [(future, *ready) for future, ready in waits if ready and not future.done()]
+        first = min(over, key=lambda wait: wait[1], default=None)
+        return first if first and self._may_reach(first[1]) else None
+
+    def _may_reach(self, time: int) -> bool:
+        return self.playback is None or self.playback.reach(time)
+
+    def _ready(self, events: Sequence[Event]) -> tuple[int, int] | None:
+        times = [event.due() for event in events]
+        known = [(max(time, self.now), i) for i, time in enumerate(times) if time is not None]
+        if not known:
+            return None
+        first = min(known)
+        unknown = (event for event, time in zip(events, times, strict=True) if time is None)
+        if any(event.frontier() < first[0] for event in chain(unknown, self.running)):
+            return None
+        return first
+
+    def _settle(self) -> None:
+        self._stirred = False
+        try:
+            if self._failure:
+                raise self._failure
+            over = self._first_over()
+        except Exception as error:  # a failed request, or a token condition that raised
+            for future in self._waits:
+                if not future.done():
+                    future.set_exception(error)
+        else:
+            if over:
+                future, self.now, index = over
+                del self._waits[future]
+                future.set_result(index)
+                self.stir()
+        for follower in self.followers:
+            follower.stir()

@@ -1,0 +1,355 @@
+"""All that a strategy can do."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterable, Sequence
+from copy import copy
+from dataclasses import replace
+from functools import cached_property
+from itertools import count
+from random import Random
+from typing import Any, TypeVar
+
+from ptts.core.decoding import Decoding
+from ptts.core.errors import UsageError
+from ptts.core.grader import Grader
+from ptts.core.needs import Helper
+from ptts.core.problem import Question
+from ptts.core.sampling import derive_seed
+from ptts.core.watch import Condition
+from ptts.runtime.branch import Branch
+from ptts.runtime.choice import Choice
+from ptts.runtime.choice_trace import stand_ins
+from ptts.runtime.clock import Alarm, All, Clock, Event
+from ptts.runtime.plugins import Plugins, Preparing, Scorer
+from ptts.runtime.session import Shared, follow, milestone
+from ptts.runtime.source import Opening, Place, Splice, Tape
+from ptts.runtime.tally import Tally
+from ptts.runtime.trace import Milestone, Trace
+
+T = TypeVar("T")
+Item = TypeVar("Item", bound=Hashable)
+
+PAPER_SCALE = 32_768
+# A place of its own, so that what a grader samples changes the seed of no trace.
+_GRADER = -2
+
+
+class Context:
+    """A strategy's handle on one problem.
+
+    Where a method takes `limit` and `halt`, the traces halt after that many new tokens or on the
+    token that meets the condition, and can then be resumed or forked.
+    """
+
+    def __init__(self, shared: Shared, plugins: Plugins, clock: Clock | None = None) -> None:
+        self.question = shared.account.question
+        self.length_scale = shared.account.run.length_scale or shared.source.length_scale
+        self.scorer = Scorer(plugins.verifier, shared.scores)  # not public
+        self.plugins = plugins  # not public
+        self._shared = shared
+        self._source = shared.source
+        self._role: str | None = None
+        self._place: Place = ()
+        self._clock = clock or Clock(playback=shared.source.playback)
+        self._children = count()
+
+    @property
+    def instruction(self) -> str:
+        """What asks this model for an answer in a readable form, for use in prompts of your own."""
+        return self._source.instruction
+
+    @property
+    def features(self) -> frozenset[str]:
+        """What the engine offers, for a strategy that can do without some of it."""
+        return self._source.features
+
+    @property
+    def max_tokens(self) -> int:
+        return self._source.max_tokens
+
+    @property
+    def now(self) -> int:
+        """The sequential tokens so far."""
+        return self._clock.now
+
+    @cached_property
+    def random(self) -> Random:
+        """Seeded like the traces, so that a run can be repeated."""
+        return Random(derive_seed(self._shared.account.seed, self._place, "strategy"))
+
+    def scaled(self, tokens: float) -> int:
+        """A depth that suits traces of 32,768 tokens, scaled to this run's `length_scale`."""
+        return max(round(tokens * self.length_scale / PAPER_SCALE), 1)
+
+    def note(self, message: str) -> None:
+        """Add a remark to the result, and to the run's summary."""
+        self._shared.account.note(message)
+
+    def is_token(self, text: str) -> bool:
+        """Whether this model has a single token for it, as it has for tags it was trained on."""
+        return len(self._source.encode(text)) == 1
+
+    def room(self, prompt: Question, *, prefix: str = "", think: bool = True) -> int:
+        """Not public. The tokens of this model's context that such a start would leave."""
+        return self._source.room(prompt, think=think) - len(self._source.encode(prefix))
+
+    def role(self, name: str, index: int = 0) -> "Context":
+        """This context, with its traces started on the model that plays a role. Where several
+        do, they take turns by `index`. Where none does, the main model stands in."""
+        view = copy(self)
+        view.random = self.random
+        view._source = self._shared.player(name, index)
+        view._role = None if view._source is self._shared.source else name
+        return view
+
+    def start(
+        self,
+        n: int = 1,
+        *,
+        prompt: str | Question | None = None,
+        prefix: str = "",
+        limit: int | None = None,
+        halt: Condition | None = None,
+        think: bool = True,
+        decoding: Decoding | None = None,
+        **sampling: Any,
+    ) -> list[Trace]:
+        """Start n traces on the problem, or on a prompt of your own, with replies that begin
+        with `prefix`. `think=False` makes a thinking model reply at once. Sampling values, such
+        as `temperature`, replace the run's."""
+        places = [self._new_place() for _ in range(n)]
+        question = Question(prompt) if isinstance(prompt, str) else prompt
+        opening = Opening(question, prefix, sampling, think, decoding=decoding)
+        pairs = zip(self._source.open(places, opening), places, strict=True)
+        return [self._begin(tape, place, self._role, limit, halt) for tape, place in pairs]
+
+    def fork(
+        self,
+        trace: Trace,
+        n: int = 1,
+        *,
+        at: int | None = None,
+        suffix: str | Sequence[str | int | Trace] = "",
+        limit: int | None = None,
+        halt: Condition | None = None,
+        **sampling: Any,
+    ) -> list[Trace]:
+        """Start n traces that go on from where this one is, or was `at` a length, after `suffix`.
+
+        That is text, or a list of texts, token ids and earlier forks from the same point, each of
+        which adds the tokens that it has decoded since.
+        """
+        parts = [suffix] if isinstance(suffix, str) else suffix
+        pieces = [Splice(p._tape, p.length) if isinstance(p, Trace) else p for p in parts]
+        length = trace.length if at is None else min(at, trace.length)
+        # A finished trace stays an answer of its own, unless its fork takes all but its end.
+        trace._continued |= not trace.finished or length >= trace.length - 1
+        for part in (part for part in parts if isinstance(part, Trace)):
+            part._continued = True
+        children = []
+        for _ in range(n):
+            place = (*trace.place, trace._forks)
+            trace._forks += 1
+            tape = trace._tape.fork(place, length, pieces, sampling)
+            children.append(self._begin(tape, place, trace._role, limit, halt))
+        return children
+
+    def resume(
+        self, traces: Iterable[Trace], *, limit: int | None = None, halt: Condition | None = None
+    ) -> list[Trace]:
+        """Let halted traces go on. Finished ones stay as they are."""
+        traces = list(traces)
+        for trace in traces:
+            if trace.status == "halted":
+                trace._play(self._clock, limit, halt)
+            elif not trace.finished:
+                raise UsageError(f"a {trace.status} trace cannot be resumed")
+        return traces
+
+    def cancel(self, traces: Iterable[Trace | Branch[Any]]) -> None:
+        """Stop traces or branches for good. What a trace has said so far stays readable."""
+        for item in traces:
+            if isinstance(item, Branch):
+                self._shared.cancel_branch(item, self.now)
+            else:
+                self._shared.cancel([item])
+
+    async def wait(
+        self, traces: Iterable[Trace], until: int | Condition | None = None
+    ) -> list[Trace]:
+        """Wait until each trace has stopped, or else reached a length or met a condition."""
+        traces = list(traces)
+        await self._clock.earliest([All([milestone(t, self._clock, until) for t in traces])])
+        return traces
+
+    async def first(
+        self,
+        traces: Iterable[Trace],
+        until: int | Condition | None = None,
+        *,
+        within: int | None = None,
+    ) -> Trace | None:
+        """Like `wait`, for whichever trace is first. None if none is, `within` so many tokens."""
+        ordered = sorted(traces, key=lambda trace: trace.place)
+        events: list[Event] = [milestone(trace, self._clock, until) for trace in ordered]
+        if not ordered:
+            events.append(Alarm(self.now))
+        elif within is not None:
+            events.append(Alarm(self.now + within))
+        index = await self._clock.earliest(events)
+        return ordered[index] if index < len(ordered) else None
+
+    async def as_finished(self, traces: Sequence[Trace]) -> AsyncIterator[Trace]:
+        """Yield each trace as it finishes or halts. The list may grow meanwhile, and traces that
+        are cancelled are passed over."""
+        pending: dict[Trace, None] = {}
+        taken = 0
+        while True:
+            pending.update(dict.fromkeys(traces[taken:]))
+            taken = len(traces)
+            trace = await self.first(trace for trace in pending if not trace._cancelled)
+            if trace is None:
+                return
+            del pending[trace]
+            yield trace
+
+    async def probe(self, traces: Iterable[Trace], at: int | None = None) -> list[str | None]:
+        """Each trace's answer so far, from a short side request that leaves it undisturbed.
+
+        `at` asks as of an earlier length. A trace that had finished by then gives its own answer,
+        and a repeated probe is free.
+        """
+        askers = [self._shared.probe(trace, at, self._clock) for trace in traces]
+        await self._clock.earliest([All([Milestone(asker) for asker in askers])])
+        return [asker.answer for asker in askers]
+
+    async def next_token(self, prompts: Sequence[str]) -> list[dict[str, float]]:
+        """For each prompt, the log-probabilities of the likeliest texts to begin the reply.
+        It lets the generator be a judge, and is billed as verifier tokens."""
+        openings = [Opening(Question(p), "", {}, think=False, verdict=True) for p in prompts]
+        return [trace.tokens(-1)[0].alternatives for trace in await self._verdicts(openings)]
+
+    async def short_replies(self, prompts: Sequence[str]) -> list[str]:
+        """Not public. `next_token` for an engine without log-probabilities: the first words."""
+        # Where no reply can be begun for it, a model may insist on thinking, and needs its time.
+        sampling = {"temperature": 0, "max_tokens": 16} if "forks" in self.features else {}
+        openings = [Opening(Question(p), "", sampling, think=False) for p in prompts]
+        return [trace.reply for trace in await self._verdicts(openings)]
+
+    async def likelihood(self, text: str, *, after: str = "") -> list[float]:
+        """The log-probability of each token of `text`, were this model's reply to the problem to
+        begin with `after`. It is billed as verifier tokens."""
+        [trace] = await self._verdicts([Opening(None, after, {}, verdict=True, scored=text)])
+        return trace.logprobs[trace.length - 1 - len(self._source.encode(text)) : -1]
+
+    async def same(self, first: str | None, second: str | None) -> bool:
+        """Whether two answers are equivalent. None is equivalent to nothing."""
+        if first is None or second is None or first == second:
+            return first is not None and first == second
+        verdict = (await self.grader()).same(first, second)
+        return await self.untimed(self._shared.account.decided(verdict))
+
+    async def admits(self, answer: str | None) -> bool:
+        """False for no answer, or one known to be wrong, like code that fails a public test."""
+        account = self._shared.account
+        return answer is not None and await self.untimed(
+            account.decided(account.grader.admits(answer))
+        )
+
+    async def grader(self) -> Grader:
+        """Not public. What compares this question's answers, ready for use."""
+        shared, grader = self._shared, self._shared.account.grader
+        if not shared.grader_prepared:
+            async with shared.grader_lock:
+                if not shared.grader_prepared and isinstance(grader, Preparing):
+                    aside = Context(shared, self.plugins, self._clock)
+                    aside._place = (_GRADER,)
+                    await grader.prepare(aside)
+                shared.grader_prepared = True
+        return grader
+
+    def tally(self, *, order: Sequence[Trace] = ()) -> Tally:
+        """An empty vote. `order`, which must hold all that will be counted, breaks its ties."""
+        return Tally(self.same, self.admits, order)
+
+    async def score(self, traces: Iterable[Trace]) -> list[float]:
+        """What the run's verifier makes of each trace so far. A repeated call is free.
+        One that is too long for a reward model, or for `self-judge`, gets minus infinity."""
+        return await self.scorer.score(self, list(traces))
+
+    async def weigh(self, traces: Iterable[Trace]) -> list[float]:
+        """`score` on a scale that starts at 0, for adding or multiplying."""
+        return self.scorer.weights(await self.score(traces))
+
+    async def choose(self, traces: Iterable[Trace], stop_reason: str = "finished") -> Choice:
+        """Wait for the traces, and let the run's aggregator pick among them."""
+        candidates = sorted(await self.wait(traces), key=lambda trace: trace.place)
+        return await self.pick(candidates, stop_reason)
+
+    async def pick(
+        self, candidates: Sequence[Trace] | Sequence[Choice], stop_reason: str = "finished"
+    ) -> Choice:
+        """Let the aggregator pick among finished traces or choices. A tie goes to the earlier."""
+        traces = [each for each in candidates if isinstance(each, Trace)]
+        traces += stand_ins([c for c in candidates if isinstance(c, Choice)], self._shared.traces)
+        self.scorer.searching = False
+        choice = await self.plugins.aggregator.choose(self, traces)
+        return replace(choice, stop_reason=stop_reason)
+
+    async def compute(self, helper: Helper[Item, T], items: Sequence[Item]) -> list[T]:
+        """Not public. A helper's value for each item: batched across problems, cached, billed."""
+        return await self.untimed(self._shared.compute(helper, items))
+
+    def untimed(self, work: Awaitable[T]) -> Awaitable[T]:
+        """Not public. For work that waits for no trace, such as grading: a replay pauses for it."""
+        return self._clock.playback.hold(work) if self._clock.playback else work
+
+    def branch(self, work: Callable[..., Awaitable[T]], *args: Any) -> Branch[T]:
+        """Run `work(ctx, *args)`, such as another strategy's `solve`, on a clock of its own and on
+        this problem's bill. What it leaves running is cancelled."""
+        child = Context(
+            self._shared, self.plugins, Clock(self.now, self._clock, self._clock.playback)
+        )
+        child._source, child._role = self._source, self._role
+        child._place = self._new_place()
+
+        async def run() -> T:
+            try:
+                return await work(child, *args)
+            finally:
+                self._shared.end_branch(child._clock)
+
+        self._shared.branches.append(Branch(run(), child._clock))
+        return self._shared.branches[-1]
+
+    async def join(self, branches: Sequence[Branch[T]]) -> list[T]:
+        """Wait for all the branches, and return their results in the order given."""
+        follow(branches, self._clock)
+        await self._clock.earliest([All(branches)])
+        return [branch._result() for branch in branches]
+
+    async def as_joined(self, branches: Sequence[Branch[T]]) -> AsyncIterator[T]:
+        """Yield the branches' results, those that took the fewest sequential tokens first."""
+        follow(pending := list(branches), self._clock)
+        while pending := [branch for branch in pending if branch._cancelled_at is None]:
+            yield pending.pop(await self._clock.earliest(pending))._result()
+
+    def _new_place(self) -> Place:
+        return (*self._place, next(self._children))
+
+    def _begin(
+        self, tape: Tape, place: Place, role: str | None, limit: int | None, halt: Condition | None
+    ) -> Trace:
+        trace = Trace(tape, place, self._clock)
+        trace._role = role
+        trace._play(self._clock, limit, halt)
+        if place[0] != _GRADER:  # what a grader samples is billed, but is no attempt at an answer
+            self._shared.traces.append(trace)
+        return trace
+
+    async def _verdicts(self, openings: Sequence[Opening]) -> list[Trace]:
+        asked = []
+        for opening in openings:
+            [tape] = self._source.open([place := self._new_place()], opening)
+            asked.append(Trace(tape, place, self._clock))
+            asked[-1]._play(self._clock, 1 if opening.verdict else None, None)
+        return await self.wait(asked)

@@ -1,0 +1,55 @@
+"""The settings of one call, and what the runtime keeps for one problem of it."""
+
+from collections.abc import Awaitable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ptts.core.engine import LogprobsKind
+from ptts.core.errors import UndecidedError
+from ptts.core.grader import Grader
+from ptts.core.needs import Needs
+from ptts.core.problem import Question
+from ptts.core.result import Usage
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    n: int
+    """The strategy's."""
+    continues: bool
+    """Whether the strategy resumes or forks its traces."""
+    sampling: Mapping[str, Any]
+    """What the user has set. The rest is as each model recommends."""
+    needs: Needs
+    length_scale: int | None
+    """None leaves it to the source of the traces."""
+    seed: int
+    """Derived from the solver's seed and the call's number."""
+    grade_traces: bool = False
+    logprobs_kind: LogprobsKind | None = None
+    """None leaves it to the engine."""
+
+
+@dataclass(kw_only=True)
+class Account:
+    """A problem while it is open. The reference is not here, so no strategy can reach it."""
+
+    run: Run
+    question: Question
+    position: int
+    seed: int
+    grader: Grader
+    usage: Usage = field(default_factory=Usage)
+    notes: list[str] = field(default_factory=list)
+
+    def note(self, message: str) -> None:
+        if message not in self.notes:
+            self.notes.append(message)
+
+    async def decided(self, verdict: Awaitable[bool]) -> bool:
+        """A grader's verdict. Where it gives up, that is noted, and counts as no."""
+        try:
+            return await verdict
+        except UndecidedError as error:
+            self.note(str(error))
+            return False

@@ -1,0 +1,120 @@
+"""Where traces come from: a live model or a recording. The same strategy code runs on both."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Protocol
+
+from ptts.core.decoding import Decoding
+from ptts.core.problem import Question
+from ptts.core.thinking import Parts
+from ptts.core.tokens import Tokens
+from ptts.core.watch import Condition
+from ptts.runtime.clock import Clock
+from ptts.runtime.playback import Playback
+
+Place = tuple[int, ...]
+"""A trace's place in its problem's tree. Places give the order of samples, and their seeds."""
+
+
+class Splice(NamedTuple):
+    """Another tape's tokens from where the new one forks up to `length`, as they were sampled."""
+
+    tape: "Tape"
+    length: int
+
+
+Piece = str | int | Splice
+
+
+class Tape(Protocol):
+    """All that has been decoded for one trace, which may be more than its strategy has seen."""
+
+    @property
+    def length(self) -> int: ...
+
+    @property
+    def finish(self) -> Literal["end", "cutoff", "halt"] | None:
+        """Why it stopped; None while it plays."""
+
+    @property
+    def tokens(self) -> Tokens: ...
+
+    @property
+    def prompt_ids(self) -> Sequence[int]: ...
+
+    @property
+    def inserted(self) -> Sequence[range]:
+        """The positions of tokens that were given and not sampled."""
+
+    @property
+    def reward(self) -> float | None:
+        """What a reward model gave the whole trace, where a recording has kept that."""
+
+    def play(self, clock: Clock, limit: int | None, halt: Condition | None) -> None: ...
+
+    def watch(self) -> None:
+        """A token condition is about to read it, so `length` must not run ahead of the bill."""
+
+    def cut(self, length: int) -> None:
+        """Stop for good at this length, and give up the cache."""
+
+    def fork(
+        self, place: Place, length: int, suffix: Sequence[Piece], sampling: Mapping[str, Any]
+    ) -> "Tape": ...
+
+    def probe(self, place: Place, length: int) -> "Tape":
+        """A tape that, once played, answers as this one would have at `length`."""
+
+    def text(self, length: int) -> str: ...
+
+    def parts(self, length: int) -> Parts:
+        """Its text, as thinking and reply."""
+
+    def answer(self) -> str | None:
+        """The answer of a tape that has finished."""
+
+
+@dataclass(frozen=True)
+class Opening:
+    """How a strategy wants some traces to begin."""
+
+    question: Question | None
+    """None for the problem itself, with the answer instruction."""
+    prefix: str
+    sampling: Mapping[str, Any]
+    think: bool = True
+    verdict: bool = False
+    """One token with its alternatives, for a judge: it skips the queue and is billed as such."""
+    scored: str = ""
+    """For a verdict: text after the prefix, whose log-probabilities are wanted."""
+    decoding: Decoding | None = None
+
+
+class Source(Protocol):
+    """One problem's supply of tapes. It writes what they cost to that problem's bill."""
+
+    @property
+    def features(self) -> frozenset[str]: ...
+
+    @property
+    def max_tokens(self) -> int: ...
+
+    @property
+    def length_scale(self) -> int: ...
+
+    @property
+    def instruction(self) -> str: ...
+
+    @property
+    def playback(self) -> Playback | None:
+        """None for a live model, which sets the pace itself."""
+
+    def encode(self, text: str) -> list[int]: ...
+
+    def room(self, question: Question | None = None, *, think: bool = True) -> int:
+        """The tokens of the context that are left after a prompt, or after the problem itself."""
+
+    def open(self, places: Sequence[Place], opening: Opening) -> Sequence[Tape]: ...
+
+    async def close(self) -> None:
+        """Return once no request is left and the bill is complete."""

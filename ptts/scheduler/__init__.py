@@ -1,0 +1,1 @@
+"""Opens problems, admits their requests, and steps a live engine."""

@@ -1,0 +1,216 @@
+"""Runs a strategy on many problems at once, and turns each outcome into a result."""
+
+import asyncio
+import logging
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from time import perf_counter
+from typing import Protocol
+
+from ptts.core.engine import LogprobsKind
+from ptts.core.errors import EngineLostError, UsageError, describe
+from ptts.core.grader import Graders
+from ptts.core.problem import Problem
+from ptts.core.recording import Recording
+from ptts.core.result import Result
+from ptts.core.sampling import derive_seed
+from ptts.runtime.choice import Choice
+from ptts.runtime.context import Context
+from ptts.runtime.helpers import Helpers
+from ptts.runtime.plugins import Plugins
+from ptts.runtime.problem_state import Account, Run
+from ptts.runtime.session import Roles, Shared
+from ptts.runtime.source import Source
+from ptts.runtime.trace import Trace
+from ptts.scheduler.weights import Changeable, Weights
+
+log = logging.getLogger("ptts")
+
+# Outcomes that nobody has taken yet. Past this, no new problem opens.
+_BACKLOG = 64
+
+
+class Model(Changeable, Protocol):
+    """A live engine or a replay."""
+
+    name: str
+    features: frozenset[str]
+    logprobs: tuple[LogprobsKind, ...]
+
+    async def open(self, account: Account, recording: Recording | None) -> Source:
+        """Wait until there is room for one more problem. Raising refuses the whole run."""
+
+    def preemptions(self) -> int | None: ...
+
+
+@dataclass(frozen=True)
+class Job:
+    position: int
+    """The problem's position in the input. With `repeat`, it sets the seeds."""
+    problem: Problem
+    repeat: int = 0
+
+
+@dataclass(frozen=True)
+class Outcome:
+    job: Job
+    result: Result
+    traces: Sequence[Trace]
+    """All that the strategy started, as it last saw them."""
+    verdicts: Sequence[bool | None]
+    """If the run grades traces: for each, whether it is right, or None if it never finished."""
+    max_tokens: int
+    choice: Choice | None
+    failure: BaseException | None
+
+
+Again = Callable[[Outcome], Awaitable[bool]]
+"""Whether a problem should get another attempt, with new samples."""
+
+
+class Runtime:
+    def __init__(
+        self, model: Model, graders: Graders, roles: Roles, check_engines: Callable[[], None]
+    ) -> None:
+        """`check_engines` is called before each problem opens. Raising ends the run."""
+        self._check_engines = check_engines
+        self.helpers = Helpers()
+        self.weights = Weights(model)
+        self._model = model
+        self._graders = graders
+        self._roles = roles
+
+    async def run(
+        self,
+        plugins: Plugins,
+        run: Run,
+        jobs: Iterable[Job],
+        *,
+        one_at_a_time: bool = False,
+        again: Again | None = None,
+    ) -> AsyncGenerator[Outcome]:
+        """Yield each job's last outcome as it ends. Jobs are read only as there is room for them.
+        Once this is closed, none of their requests is left."""
+        done: asyncio.Queue[Outcome | None] = asyncio.Queue()
+        taken = asyncio.Event()
+
+        async def attempt(job: Job, shared: Shared) -> None:
+            outcome = await self._outlast(plugins, job, shared)
+            while again and await again(outcome):
+                job = replace(job, repeat=job.repeat + 1)
+                outcome = await self._outlast(plugins, job, await self._open(run, job))
+            done.put_nowait(outcome)
+
+        async def feed() -> None:
+            async with self.weights.in_use(), asyncio.TaskGroup() as group:
+                for job in jobs:
+                    while done.qsize() >= _BACKLOG:
+                        taken.clear()
+                        await taken.wait()
+                    task = group.create_task(attempt(job, await self._open(run, job)))
+                    # Lets the strategy ask for its traces before the room is measured again.
+                    await asyncio.sleep(0)
+                    if one_at_a_time:
+                        await asyncio.wait([task])
+
+        for helper in run.needs.helpers:
+            await self.helpers.load(helper)
+        feeder = asyncio.create_task(feed())
+        feeder.add_done_callback(lambda _: done.put_nowait(None))
+        try:
+            while (outcome := await done.get()) is not None:
+                taken.set()
+                yield outcome
+            feeder.result()
+        except BaseExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+        finally:
+            feeder.cancel()
+            await asyncio.wait([feeder])
+
+    async def _open(self, run: Run, job: Job) -> Shared:
+        self._check_engines()
+        problem = job.problem
+        account = Account(
+            run=run,
+            question=problem.question,
+            position=job.position,
+            seed=derive_seed(run.seed, job.position, job.repeat),
+            grader=self._graders(problem.question),
+        )
+        try:
+            source = await self._model.open(account, problem.recording)
+        except UsageError as error:
+            raise UsageError(f"problem {problem.id}: {error}") from error
+        return Shared(account, source, self.helpers, self._roles)
+
+    async def _outlast(self, plugins: Plugins, job: Job, shared: Shared) -> Outcome:
+        """Solve, and start afresh whenever the engine is lost. What was spent stays on the bill."""
+        while True:
+            try:
+                return await self._solve(plugins, job, shared)
+            except EngineLostError:
+                lost, shared = shared.account, await self._open(shared.account.run, job)
+                shared.account.usage.add(lost.usage)
+                shared.account.note("a replica was lost, and its problems were run again")
+
+    async def _solve(self, plugins: Plugins, job: Job, shared: Shared) -> Outcome:
+        account, problem = shared.account, job.problem
+        result = Result(id=problem.id, stop_reason="error", usage=account.usage)
+        correct, choice, failure = False, None, None
+        verdicts: list[bool | None] = []
+        try:
+            choice = await _choose(plugins, shared)
+            result = replace(
+                result,
+                answer=choice.answer,
+                text=choice.text,
+                confidence=choice.confidence,
+                stop_reason=choice.stop_reason,
+            )
+            if problem.has_reference:
+                correct, verdicts = await _grade(choice, problem, shared)
+        except EngineLostError:
+            raise
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            log.debug("problem %s failed", problem.id, exc_info=error)
+            result, failure = replace(result, stop_reason="error", error=describe(error)), error
+        verdict = correct if problem.has_reference else None
+        result = replace(result, correct=verdict, notes=tuple(account.notes))
+        return Outcome(
+            job, result, shared.traces, verdicts, shared.source.max_tokens, choice, failure
+        )
+
+
+async def _choose(plugins: Plugins, shared: Shared) -> Choice:
+    ctx, usage, began = Context(shared, plugins), shared.account.usage, perf_counter()
+    try:
+        choice = await plugins.strategy.solve(ctx)
+    finally:
+        usage.sequential_tokens += ctx.now
+        await shared.close()
+        usage.seconds = round(usage.seconds + perf_counter() - began, 6)
+    if not isinstance(choice, Choice):
+        raise UsageError(f"a strategy must return a Choice, not {type(choice).__name__}")
+    if choice.trace and choice.trace.truncated:
+        # An essay that breaks off is still the best that there is, but nobody vouches for it.
+        confidence = 0.0 if ctx.question.open_ended else choice.confidence
+        return replace(choice, stop_reason="length", confidence=confidence)
+    return choice
+
+
+async def _grade(
+    choice: Choice, problem: Problem, shared: Shared
+) -> tuple[bool, list[bool | None]]:
+    account = shared.account
+    traces = shared.traces if account.run.grade_traces else []
+    answers = [trace.answer for trace in traces]
+    right = {
+        answer: answer is not None
+        and await account.decided(account.grader.correct(answer, problem))
+        for answer in dict.fromkeys([choice.answer, *answers])
+    }
+    pairs = zip(traces, answers, strict=True)
+    return right[choice.answer], [right[a] if trace.finished else None for trace, a in pairs]

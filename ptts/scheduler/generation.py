@@ -1,0 +1,280 @@
+"""One trace on a live engine: each stretch of decoding is a request, resubmitted as token ids."""
+
+from array import array
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import isfinite
+from typing import TYPE_CHECKING, Any, Literal
+
+from ptts.core.decoding import Decoding
+from ptts.core.engine import Cue, Output, Request
+from ptts.core.errors import ModelError
+from ptts.core.sampling import Sampling, derive_seed
+from ptts.core.thinking import Parts
+from ptts.core.tokens import DECODE_CONTEXT, Statistics, Tokens
+from ptts.core.watch import Condition, Strings, Watch, new_watch
+from ptts.runtime.clock import Clock
+from ptts.runtime.source import Piece, Place, Splice, Tape
+from ptts.scheduler.admission import Holder
+from ptts.scheduler.driver import Stops
+
+if TYPE_CHECKING:
+    from ptts.scheduler.live import LiveSource
+
+# A trace that has outgrown the typical length is expected to grow by this factor.
+_HEADROOM = 1.25
+_BROKEN = "the model gave a log-probability that is not a finite number: are its weights sound?"
+
+GREEDY = frozenset({"temperature", "max_tokens"})
+"""What a probe or a verdict sets."""
+
+
+def named(values: Mapping[str, Any]) -> frozenset[str]:
+    return frozenset(name for name, value in values.items() if value is not None)
+
+
+@dataclass(frozen=True, eq=False)
+class Prompt:
+    ids: list[int]
+    opened: str
+    """The start of the reply, such as `<think>`, where the template has written it."""
+    parent: None = None
+
+    def kv_tokens(self) -> int:
+        return len(self.ids)
+
+
+class LiveTape:
+    """At once a `Tape` for its trace, a `Stretch` for the scheduler, an `Event` for the clock."""
+
+    def __init__(
+        self,
+        source: "LiveSource",
+        place: Place,
+        prompt: Prompt,
+        sampling: Sampling,
+        tokens: Tokens,
+        *,
+        parent: Holder,
+    ) -> None:
+        self.tokens = tokens
+        self.length = len(tokens.ids)
+        self.finish: Literal["end", "cutoff", "halt"] | None = "halt"
+        self.inserted: list[range] = []
+        self.prompt_ids = prompt.ids
+        self.parent = parent
+        self.reward: float | None = None
+        self.is_verdict = False
+        self.scored = 0
+        self.asked: frozenset[str] = frozenset()
+        self.decoding: Decoding | None = None
+        self._source = source
+        self._usage = source.account.usage
+        self._place = place
+        self._prompt = prompt
+        self._sampling = sampling
+        self._inherited = self.length
+        self._cue: Cue | None = None
+        self._plays = 0
+        self._cut = False
+        self._answer: tuple[str | None] | None = None
+
+    def play(self, clock: Clock, limit: int | None, halt: Condition | None) -> None:
+        ceiling = self._sampling.max_tokens
+        if self.finish == "end":  # it was given its end token
+            return
+        if self.length >= ceiling:
+            self.finish = "cutoff"
+            return
+        self._source.check(self._sampling, continued=self.length > sum(map(len, self.inserted)))
+        self._watches: dict[Literal["end", "halt"], Watch] = {}
+        if self._cue:
+            self._watches["end"] = new_watch(self._cue.done)
+        elif stop := self._sampling.stop:
+            # A stop string may have begun before the halt or the fork.
+            before = self.tokens.decode(self.tokens.ids[-max(map(len, stop)) :])
+            self._watches["end"] = Strings(stop, before)
+        if halt is not None:
+            self._watches["halt"] = new_watch(halt)
+        self._target = ceiling if limit is None else min(self.length + limit, ceiling)
+        self._clock, self._offset = clock, clock.now - self.length
+        self._plays += 1
+        self.finish = None
+        clock.running.add(self)
+        # A group that decodes together must be admitted whole.
+        self._source.submit(self, urgent=self._is_aside or self.decoding is not None)
+
+    def watch(self) -> None:
+        pass
+
+    def cut(self, length: int) -> None:
+        if self._cut:
+            self.length = min(self.length, length)
+            return
+        if self.finish is None:
+            self._clock.running.discard(self)
+            self._clock.stir()
+        self._cut, self.length, self.finish = True, length, "halt"
+        self._source.withdraw(self)
+
+    def fork(
+        self, place: Place, length: int, suffix: Sequence[Piece], sampling: Mapping[str, Any]
+    ) -> "LiveTape":
+        length = _without_end(self, length)
+        tokens = self.tokens.head(length)
+        values = self._source.changed(self._sampling, sampling)
+        child = LiveTape(self._source, place, self._prompt, values, tokens, parent=self)
+        child.asked = self.asked | named(sampling)
+        child.inserted = _shifted(self.inserted, 0, length, 0)
+        for piece in suffix:
+            at = len(tokens.ids)
+            if isinstance(piece, Splice):
+                stop = _without_end(*piece)
+                tokens.splice(piece.tape.tokens, length, stop)
+                child.inserted += _shifted(piece.tape.inserted, length, stop, at - length)
+            elif piece != "":
+                tokens.insert(self._source.encode(piece) if isinstance(piece, str) else [piece])
+                child.inserted.append(range(at, len(tokens.ids)))
+        child.length = len(tokens.ids)
+        if suffix and isinstance(suffix[-1], int) and not tokens.decode(tokens.ids[-1:]):
+            child.finish = "end"
+        return child
+
+    def probe(self, place: Place, length: int) -> "LiveTape":
+        cue = self._source.format.cue(self.text(length))
+        tokens = Tokens(self.tokens.decode, None)
+        tokens.insert(self.tokens.ids[:length])
+        tokens.insert(self._source.encode(cue.lead + cue.text))
+        room = self._source.model.engine.capacity.context_length - len(self.prompt_ids)
+        greedy = Sampling(temperature=0, max_tokens=min(len(tokens.ids) + cue.max_tokens, room))
+        probe = LiveTape(self._source, place, self._prompt, greedy, tokens, parent=self)
+        probe._cue, probe.asked = cue, GREEDY
+        return probe
+
+    def text(self, length: int) -> str:
+        text = self.tokens.text(length)
+        if self._sampling.stop and self.finish == "end" and length == self.length:
+            # Only a stop string that the last token completed has ended the trace.
+            before = len(self.tokens.text(length - 1))
+            starts = [text.find(stop, max(before - len(stop), 0)) for stop in self._sampling.stop]
+            text = text[: min((at for at in starts if at >= 0), default=None)]
+        return self._prompt.opened + text
+
+    def parts(self, length: int) -> Parts:
+        whole = self.finish == "end" and length == self.length
+        return self._source.format.thinking.split(self.text(length), cut=not whole)
+
+    def answer(self) -> str | None:
+        if self._answer is None:
+            if self._cue:
+                said = self.tokens.decode(self.tokens.ids[self._inherited :])
+                reply = self._cue.text + said
+            else:
+                reply = self.parts(self.length).reply
+            grader = self._source.account.grader
+            self._answer = (grader.extract(reply, truncated=self.finish == "cutoff"),)
+        return self._answer[0]
+
+    def due(self) -> int | None:
+        return None if self.finish is None else self._offset + self.length
+
+    def frontier(self) -> float:
+        return self._offset + self.length
+
+    def kv_tokens(self) -> int:
+        length: float = self.length
+        if self.finish is None:
+            typical = self._source.model.typical_length(self._sampling.max_tokens)
+            length = min(self._target, max(typical, length * _HEADROOM))
+        return max(int(length) - self._inherited, 0)
+
+    def request(self, id_: int) -> tuple[Request, Stops | None]:
+        account = self._source.account
+        request = Request(
+            id_,
+            array("I", self.prompt_ids) + self.tokens.ids,
+            self._sampling,
+            max_tokens=self._target - self.length,
+            seed=derive_seed(account.seed, self._place, self._plays),
+            logprobs=self.tokens.k,
+            logprobs_kind=account.run.logprobs_kind if self._sampling.reshapes else None,
+            alternatives=self.tokens.alternatives,
+            origin=(account.position, *self._place),
+            scored=self.scored,
+            decoding=self.decoding,
+            reply_from=len(self.prompt_ids),
+            asked=self.asked,
+        )
+        self.decoding = None
+        if not self._watches:
+            return request, None
+        lead_in = self.tokens.head(0)
+        lead_in.insert(request.prompt[-DECODE_CONTEXT:])
+        return request, Stops(self._watches, lead_in)
+
+    def receive(self, output: Output) -> None:
+        count = len(output.tokens)
+        self._usage.generated_tokens += count
+        if self._cut or output.is_eventful():
+            self._receive_more_than_tokens(output)
+        elif output.statistics and not output.statistics.is_sound():
+            self._clock.fail(ModelError(_BROKEN))
+        else:
+            self.tokens.extend(output.tokens, output.statistics)
+            self.length += count
+            self._clock.stir()
+
+    def _receive_more_than_tokens(self, output: Output) -> None:
+        if self.is_verdict:
+            self._usage.verifier_tokens += output.prefilled
+        else:
+            self._usage.prefill_tokens += output.prefilled
+        if output.finish or output.error:
+            self._source.landed(self)
+        if self._cut:
+            return
+        if output.error:
+            self._clock.fail(output.error)
+            return
+        if not (isfinite(sum(output.scores)) and (output.statistics or Statistics()).is_sound()):
+            self._clock.fail(ModelError(_BROKEN))
+            return
+        if output.scores:
+            self.tokens.logprobs[-self.scored :] = array("f", output.scores)
+        self.tokens.states.update(enumerate(output.states, self.length))
+        self.tokens.extend(output.tokens, output.statistics)
+        self.length += len(output.tokens) - output.surplus
+        if output.finish:
+            self._stop(output)
+        self._clock.stir()
+
+    @property
+    def _is_aside(self) -> bool:
+        return self.is_verdict or self._cue is not None
+
+    def _stop(self, output: Output) -> None:
+        self._clock.running.remove(self)
+        if output.surplus:
+            self.tokens.truncate(self.length)
+        # A server that counts tokens in its own way may reach the limit before we do.
+        reached = self._target if output.finish == "limit" else self.length
+        if output.finish != "end" and reached < self._sampling.max_tokens:
+            self.finish = "halt"
+            if not self._is_aside:
+                self._source.tenant.halted.add(self)
+            return
+        self.finish = "end" if output.finish == "end" else "cutoff"
+        if not self._is_aside:
+            self._source.model.observe(self.length, self._sampling.max_tokens)
+
+
+def _without_end(tape: Tape, length: int) -> int:
+    """The length less any end-of-sequence token, after which nothing could follow."""
+    ended = tape.finish == "end" and length == tape.length
+    return length - (ended and not tape.tokens.decode(tape.tokens.ids[-1:]))
+
+
+def _shifted(spans: Sequence[range], start: int, stop: int, by: int) -> list[range]:
+    """The parts of the spans between `start` and `stop`, moved along."""
+    parts = (range(max(span.start, start) + by, min(span.stop, stop) + by) for span in spans)
+    return [part for part in parts if part]

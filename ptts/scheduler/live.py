@@ -1,0 +1,213 @@
+"""A live engine as a source of traces."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ptts.core.engine import Engine, Trainable
+from ptts.core.errors import EngineLostError, PromptTooLongError, UsageError
+from ptts.core.problem import Question
+from ptts.core.recording import Recording
+from ptts.core.sampling import Sampling
+from ptts.core.tokens import Tokens
+from ptts.runtime.problem_state import Account
+from ptts.runtime.source import Opening, Place, Tape
+from ptts.scheduler.admission import Scheduler
+from ptts.scheduler.driver import MOST_FAILURES
+from ptts.scheduler.generation import GREEDY, LiveTape, Prompt, named
+
+_FORGETTING = 0.05
+# Unless the user sets `max_tokens`, so much of the context is left for the prompt, or a fifth.
+_PROMPT_TOKENS = 2_048
+_VERDICT_LOGPROBS = 20
+
+
+def default_limit(recommended: int, context: int) -> int:
+    """The most tokens in a trace, where the user has not said."""
+    return min(recommended, context - min(_PROMPT_TOKENS, context // 5))
+
+
+class LiveModel:
+    """An engine with its thread and its scheduler."""
+
+    def __init__(self, load: Callable[[], Engine], loop: asyncio.AbstractEventLoop) -> None:
+        self.scheduler = Scheduler(load, loop)
+        self.engine = self.scheduler.driver.engine
+        self.name, self.features = self.engine.name, self.engine.features
+        self.logprobs = self.engine.capacity.logprobs
+        recommended = self.engine.format.sampling
+        limit = default_limit(recommended.max_tokens, self.engine.capacity.context_length)
+        self.sampling = replace(recommended, max_tokens=limit)
+        self.length_scale = min(
+            self.engine.format.length_scale, self.engine.capacity.context_length
+        )
+        self._mean_length: float | None = None
+
+    @property
+    def lost(self) -> bool:
+        return self.scheduler.driver.lost
+
+    async def open(self, account: Account, recording: Recording | None) -> "LiveSource":
+        await self.scheduler.room()
+        return self.join(account)
+
+    def join(self, account: Account) -> "LiveSource":
+        """Take a problem at once, as when another model has admitted it."""
+        if (wanted := account.run.needs.logprobs or 0) > self.engine.capacity.max_logprobs:
+            raise UsageError(
+                f"{wanted} log-probabilities a token are needed, and the engine gives "
+                f"{self.engine.capacity.max_logprobs}: raise the engine argument max_logprobs"
+            )
+        return LiveSource(self, account)
+
+    def check_alive(self) -> None:
+        """A fault on a GPU lasts for the process, so every further problem would fail too."""
+        driver = self.scheduler.driver
+        if driver.failures >= MOST_FAILURES and not driver.lost:
+            driver.failures = 0  # a later call may try again
+            raise EngineLostError(f"{driver.last_failure} ({MOST_FAILURES} times in a row)")
+
+    async def change(self, action: Callable[[Trainable], None]) -> None:
+        if not isinstance(engine := self.engine, Trainable):
+            raise UsageError(f"the {self.name} engine has no weights that ptts could change")
+        await asyncio.wrap_future(self.scheduler.driver.call(lambda: action(engine)))
+
+    def typical_length(self, max_tokens: int) -> float:
+        """How long traces have been of late, and so how much cache to keep for the next."""
+        return self._mean_length or min(self.length_scale, max_tokens) / 2
+
+    def observe(self, length: int, max_tokens: int) -> None:
+        """The first to end are the shortest, so even they move the estimate only a little."""
+        mean = self.typical_length(max_tokens)
+        self._mean_length = mean + _FORGETTING * (length - mean)
+
+    def preemptions(self) -> int | None:
+        return self.scheduler.driver.call(self.engine.preemptions).result()
+
+    def close(self) -> None:
+        self.scheduler.driver.close()
+
+
+class LiveSource:
+    playback = None
+
+    def __init__(self, model: LiveModel, account: Account) -> None:
+        self.model = model
+        self.account = account
+        self.features = model.features
+        self.format = model.engine.format
+        self.encode = self.format.encode
+        self._capacity = model.engine.capacity
+        self._sampling = self._run_sampling()
+        self.max_tokens = self._sampling.max_tokens
+        self.length_scale = min(self.max_tokens, model.length_scale)
+        self.instruction = self.format.instruction(account.grader)
+        self._in_flight: set[LiveTape] = set()
+        self._idle = asyncio.Event()
+        self.tenant = model.scheduler.enter(probes="probes" in account.run.needs.features)
+
+    def room(self, question: Question | None = None, *, think: bool = True) -> int:
+        return self._capacity.context_length - len(self._prompt(question, think).ids)
+
+    def open(self, places: Sequence[Place], opening: Opening) -> Sequence[Tape]:
+        prompt = self._prompt(opening.question, opening.think)
+        # Where the template has opened the thinking, a prefix from another trace repeats that.
+        given = [opening.prefix.removeprefix(prompt.opened), opening.scored]
+        sampling, needs = self.changed(self._sampling, opening.sampling), self.account.run.needs
+        tokens = Tokens(self.format.decode, needs.logprobs, needs.alternatives)
+        needed = 1 + sum(len(self.encode(text)) for text in given if text)
+        if opening.verdict:
+            sampling = Sampling(temperature=0, max_tokens=needed)
+            k = 0 if opening.scored else min(_VERDICT_LOGPROBS, self._capacity.max_logprobs)
+            tokens = Tokens(self.format.decode, k, alternatives=True)
+        sampling = self._fit(prompt, needed, sampling)
+        root = LiveTape(self, (), prompt, sampling, tokens, parent=prompt)
+        root.asked = named(self.account.run.sampling) | named(opening.sampling)
+        if opening.verdict:
+            root.asked = GREEDY
+        tapes = [root.fork(place, 0, given, {}) for place in places]
+        for tape in tapes:
+            tape.is_verdict, tape.decoding = opening.verdict, opening.decoding
+            tape.scored = len(self.encode(opening.scored)) if opening.scored else 0
+        return tapes
+
+    def changed(self, sampling: Sampling, values: Mapping[str, Any]) -> Sampling:
+        """A base model keeps its own stop strings, or it would never end."""
+        sampling = sampling.updated(**values)
+        if values.get("stop") is None:
+            return sampling
+        return replace(sampling, stop=(*sampling.stop, *self.model.sampling.stop))
+
+    def check(self, sampling: Sampling, *, continued: bool) -> None:
+        """Refuse what the engine would get wrong. A trace is `continued` by a resume or a fork."""
+        engine, kind = self.model.name, self.account.run.logprobs_kind
+        if continued and sampling.presence_penalty and not self._capacity.penalises_whole_reply:
+            raise UsageError(
+                f"on the {engine} engine a presence penalty would start afresh at each resume or "
+                "fork: set presence_penalty to 0"
+            )
+        if kind and kind not in self._capacity.logprobs and sampling.reshapes:
+            given = self._capacity.logprobs[0]
+            raise UsageError(
+                f"this {engine} engine gives {given} log-probabilities only, "
+                f"and with these sampling values they differ from the {kind} ones. Start it with "
+                f'logprobs_mode={kind}_logprobs, or ask for logprobs="{given}".'
+            )
+
+    async def close(self) -> None:
+        try:
+            for tape in list(self._in_flight):
+                tape.cut(tape.length)
+            while self._in_flight:
+                self._idle.clear()
+                await self._idle.wait()
+        finally:
+            self.model.scheduler.leave(self.tenant)
+
+    def submit(self, tape: LiveTape, *, urgent: bool) -> None:
+        self._in_flight.add(tape)
+        self.tenant.halted.discard(tape)
+        self.model.scheduler.submit(self.tenant, tape, urgent=urgent)
+
+    def withdraw(self, tape: LiveTape) -> None:
+        self.tenant.halted.discard(tape)
+        if tape in self._in_flight:
+            self.model.scheduler.withdraw(self.tenant, tape)
+
+    def landed(self, tape: LiveTape) -> None:
+        self._in_flight.remove(tape)
+        if not self._in_flight:
+            self._idle.set()
+
+    def _run_sampling(self) -> Sampling:
+        run, sampling = self.account.run, self.model.sampling
+        restarts = run.continues and not self._capacity.penalises_whole_reply
+        if restarts and sampling.presence_penalty and "presence_penalty" not in run.sampling:
+            self.account.note(
+                "the model's presence penalty was left out, as resumes would reset it"
+            )
+            sampling = replace(sampling, presence_penalty=0.0)
+        sampling = self.changed(sampling, run.sampling)
+        self.check(sampling, continued=run.continues)
+        return sampling
+
+    def _prompt(self, question: Question | None, think: bool) -> Prompt:
+        if question is None:
+            question = self.account.question
+            if self.instruction and not question.verbatim:
+                question = replace(question, text=f"{question.text}\n\n{self.instruction}")
+        return Prompt(*self.format.prompt(question, think=think))
+
+    def _fit(self, prompt: Prompt, needed: int, sampling: Sampling) -> Sampling:
+        context = self._capacity.context_length
+        room = context - len(prompt.ids)
+        if room < needed:
+            raise PromptTooLongError(
+                f"the prompt has {len(prompt.ids) + needed - 1:,} tokens, which leaves no room "
+                f"in the model's context of {context:,}"
+            )
+        if room < sampling.max_tokens:
+            self.account.note(f"max_tokens was lowered to fit the context of {context:,} tokens")
+            return replace(sampling, max_tokens=room)
+        return sampling

@@ -1,0 +1,45 @@
+"""Replicas of one model. A problem stays on one of them, where its prefixes are cached."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+
+from ptts.core.engine import Trainable
+from ptts.core.errors import EngineLostError, ModelError
+from ptts.core.recording import Recording
+from ptts.runtime.problem_state import Account
+from ptts.scheduler.live import LiveModel, LiveSource
+
+
+class Pool:
+    def __init__(self, replicas: Sequence[LiveModel]) -> None:
+        self._replicas = replicas
+        self.name, self.features = replicas[0].name, replicas[0].features
+        self.logprobs = replicas[0].logprobs
+
+    async def open(self, account: Account, recording: Recording | None) -> LiveSource:
+        """Of the replicas that have room first, the least busy takes the problem."""
+        while True:
+            doors = {asyncio.create_task(each.scheduler.room()): each for each in self._alive()}
+            try:
+                opened, _ = await asyncio.wait(doors, return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                for door in doors:
+                    door.cancel()
+            if free := [doors[door] for door in doors if door in opened and not doors[door].lost]:
+                return min(free, key=lambda replica: replica.scheduler.load).join(account)
+
+    async def change(self, action: Callable[[Trainable], None]) -> None:
+        changes = (replica.change(action) for replica in self._alive())
+        for error in await asyncio.gather(*changes, return_exceptions=True):
+            if error and not isinstance(error, EngineLostError):
+                raise error
+        self._alive()  # raises if that was the last
+
+    def preemptions(self) -> int | None:
+        counts = [replica.preemptions() for replica in self._replicas if not replica.lost]
+        return None if None in counts else sum(filter(None, counts))
+
+    def _alive(self) -> list[LiveModel]:
+        if alive := [replica for replica in self._replicas if not replica.lost]:
+            return alive
+        raise ModelError(f"all {len(self._replicas)} replicas have been lost")

@@ -1,0 +1,1 @@
+"""Second models that only read: reward models, embedders and cross-encoders."""

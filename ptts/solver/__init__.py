@@ -1,0 +1,1 @@
+"""The Python entry point, with the models that it loads and the rollouts that it collects."""

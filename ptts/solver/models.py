@@ -1,0 +1,212 @@
+"""Which models a solver loads: the main one, its replicas, and those that play roles."""
+
+import asyncio
+import logging
+import os
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import fields, replace
+from functools import partial
+from itertools import chain
+from typing import Any
+
+from ptts.core.errors import UsageError, unknown
+from ptts.core.families import thinking_of
+from ptts.core.needs import Needs, n_of
+from ptts.core.options import whole_number
+from ptts.core.sampling import Sampling
+from ptts.engines import announced, check_engine, check_features, load_engine
+from ptts.engines.gpu_shares import SHARE, Beside, parted, with_shares
+from ptts.engines.loading import ModelSpec
+from ptts.engines.replay import ReplayModel
+from ptts.runtime.session import Roles
+from ptts.scheduler.dispatcher import Model
+from ptts.scheduler.live import LiveModel
+from ptts.scheduler.pool import Pool
+from ptts.solver.plan import Plan
+
+log = logging.getLogger("ptts")
+
+_SERVED = re.compile(r"(?P<model>[^@]*)@(?P<base_url>https?://.+)")
+_CONNECTION = ("api_key_env", "timeout", "retries", "backoff", "concurrency")
+
+
+class Models:
+    def __init__(
+        self,
+        spec: ModelSpec,
+        replicas: int,
+        roles: Mapping[str, Any],
+        loop: asyncio.AbstractEventLoop,
+    ) -> None:
+        replicas = whole_number("replicas", replicas, 1)
+        if spec.engine == "replay" and (replicas > 1 or roles or spec.speculate or spec.lora):
+            raise UsageError("a replay has no model: no replicas, roles, speculation or adapter")
+        if spec.engine == "replay" and (
+            spec.system_prompt or spec.instruction or spec.template_args
+        ):
+            raise UsageError("a recording cannot serve other prompts")
+        spec, beside = parted(spec)
+        cast = _role_specs(roles, spec)
+        asked = [spec]
+        for each in chain(*cast.values()):
+            if each not in asked:  # a model that is named twice is loaded once
+                asked.append(each)
+        self.spec, *others = with_shares(asked, beside)
+        self._loop = loop
+        self._live_models: list[LiveModel] = []
+        with ExitStack() as self._stack:
+            self.main = self._main(self.spec, replicas)
+            loaded = [None, *map(self._live, others)]
+            self._players = {
+                role: [loaded[asked.index(each)] for each in specs] for role, specs in cast.items()
+            }
+            self._stack = self._stack.pop_all()
+
+    @property
+    def roles(self) -> Roles:
+        return {
+            role: [model.join if model else None for model in models]
+            for role, models in self._players.items()
+        }
+
+    @property
+    def by_role(self) -> dict[str, LiveModel]:
+        """Named as by `model_specs`. The first replica stands for all. A replay has none."""
+        return dict(zip(["main"], self._live_models, strict=False)) | {
+            f"{role}.{at}": model or self._live_models[0]
+            for role, models in self._players.items()
+            for at, model in enumerate(models)
+        }
+
+    @property
+    def generated_tokens(self) -> int:
+        if isinstance(self.main, ReplayModel):
+            return self.main.generated_tokens
+        return sum(model.scheduler.generated_tokens for model in self._live_models)
+
+    @property
+    def load(self) -> int:
+        """The traces that are decoding, or waiting to."""
+        return sum(model.scheduler.load for model in self._live_models)
+
+    @property
+    def name(self) -> str | None:
+        """The main model's id or folder, or its name on a server."""
+        engine = self._live_models[0].engine
+        return getattr(engine, "served_as", None) or getattr(engine.format, "model", None)
+
+    def check(self, plan: Plan) -> None:
+        players = (model for role in plan.needs.roles for model in self._players.get(role, ()))
+        for model in [self.main, *filter(None, players)]:
+            check_features(model.name, model.features, plan.needs, plan.name)
+
+    def check_alive(self) -> None:
+        for model in self._live_models:
+            model.check_alive()
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def _main(self, spec: ModelSpec, replicas: int) -> Model:
+        if spec.engine == "replay":
+            return ReplayModel(spec.engine_args, thinking_of(spec.family_of("", None)))
+        if replicas == 1:
+            return self._live(spec)
+        from ptts.engines.ray.replicas import started
+
+        with announced(f"{replicas} replicas of {spec.model or 'the default model'}"):
+            loads = self._stack.enter_context(started(spec, replicas))
+            return Pool([self._started(load) for load in loads])
+
+    def _live(self, spec: ModelSpec) -> LiveModel:
+        given = spec.engine
+        load = partial(load_engine, spec) if isinstance(given, str) else lambda: given
+        return self._started(load)
+
+    def _started(self, load: Any) -> LiveModel:
+        model = LiveModel(load, self._loop)
+        self._stack.callback(model.close)
+        self._live_models.append(model)
+        return model
+
+
+def checked_models(
+    flags: Mapping[str, Any], plans: Sequence[Plan], *, open_to_all: bool = False
+) -> dict[str, Any]:
+    """A command's model flags, once it is known that they serve its plans. Nothing is loaded.
+
+    `auto` becomes `transformers` where a plan needs what only that engine has. Unless the
+    models are `open_to_all` strategies, each role must be one that a plan has. The main model
+    is told which helpers it must leave room for.
+    """
+    main = ModelSpec(engine=flags["engine"], base_url=flags.get("base_url"))
+    wanted = dict.fromkeys(role for plan in plans for role in plan.needs.roles)
+    cast = _role_specs(flags.get("roles") or {}, main)
+    if not open_to_all and (stray := next((role for role in cast if role not in wanted), None)):
+        raise unknown("role", stray, wanted)
+    engine = main.engine
+    for plan in plans:
+        if engine != "replay" and not open_to_all:
+            check_variety(plan, {key: flags.get(key) for key in ("temperature", "top_k")})
+        if engine == "auto" and not _serves("vllm", plan.needs):
+            engine = "transformers"
+            log.info("Engine: transformers, as vLLM cannot serve %s.", plan.name)
+        players = (spec.engine for role in plan.needs.roles for spec in cast.get(role, ()))
+        for name in [engine, *players]:
+            check_engine(name, plan.needs, plan.name)
+    helpers = dict.fromkeys(helper for plan in plans for helper in plan.needs.helpers)
+    arguments = {SHARE: Beside(tuple(helpers)), **(flags.get("engine_args") or {})}
+    return {**flags, "engine": engine, "engine_args": arguments}
+
+
+def check_variety(plan: Plan, sampling: Mapping[str, Any]) -> None:
+    """Greedy samples are copies of one trace, which would be paid for n times and look agreed."""
+    counts_on_it = getattr(plan.strategy, "samples_differ", True) and n_of(plan.strategy) > 1
+    if counts_on_it and Sampling().updated(**sampling).is_greedy:
+        raise UsageError(
+            f"at temperature 0 or top_k 1, all {n_of(plan.strategy)} samples would be the same: "
+            "raise it, or ask for one trace (n = 1, or the strategy single)"
+        )
+
+
+def model_specs(flags: Mapping[str, Any]) -> dict[str, ModelSpec]:
+    """What a command's model flags would load: `main`, and each role's as `ROLE.0` and so on."""
+    given = {spec.name: flags[spec.name] for spec in fields(ModelSpec) if flags.get(spec.name)}
+    cast = _role_specs(flags.get("roles") or {}, main := ModelSpec(**given))
+    players = {f"{role}.{at}": one for role, each in cast.items() for at, one in enumerate(each)}
+    return {"main": main} | players
+
+
+def _serves(engine: str, needs: Needs) -> bool:
+    try:
+        check_engine(engine, needs, "")
+    except UsageError:
+        return False
+    return True
+
+
+def _role_specs(roles: Mapping[str, Any], main: ModelSpec) -> dict[str, list[ModelSpec]]:
+    listed = {role: each if isinstance(each, list) else [each] for role, each in roles.items()}
+    return {role: [_role_spec(one, main) for one in each] for role, each in listed.items()}
+
+
+def _role_spec(given: Any, main: ModelSpec) -> ModelSpec:
+    """A role runs on the main model's engine or server, unless it names another."""
+    if not isinstance(given, Mapping):
+        served = _SERVED.fullmatch(given) if isinstance(given, str) else None
+        given = served.groupdict() if served else {"model": given}
+    known = [field.name for field in fields(ModelSpec)]
+    if stray := next((key for key in given if key not in known), None):
+        raise unknown("setting of a role", stray, known)
+    model = given.get("model") or None
+    if given.keys() == {"model"} and model == main.model and model is not None:
+        return main
+    settings = dict(given)
+    if isinstance(main.engine, str) and given.keys().isdisjoint(["engine", "base_url"]):
+        connection = {k: v for k, v in main.engine_args.items() if k in _CONNECTION}
+        settings |= {"engine": main.engine, "base_url": main.base_url}
+        settings["engine_args"] = connection | dict(given.get("engine_args", {}))
+    spec = ModelSpec(**settings)
+    return replace(spec, model=os.fspath(model) if isinstance(model, os.PathLike) else model)

@@ -1,0 +1,95 @@
+"""What a call asks for, resolved and checked without loading any model."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ptts.aggregators import AGGREGATORS
+from ptts.core.errors import UsageError
+from ptts.core.needs import Needs, needs_of
+from ptts.core.options import whole_number
+from ptts.judges import JUDGES
+from ptts.runtime.plugins import Aggregator, Strategy, Verifier
+from ptts.runtime.registry import Origin, Registry, label_of, under
+from ptts.strategies import DEFAULT_STRATEGY, STRATEGIES
+from ptts.verifiers import DEFAULT_VERIFIER, VERIFIERS
+
+log = logging.getLogger("ptts")
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    strategy: Strategy
+    aggregator: Aggregator
+    verifier: Verifier | None = None
+    verifier_name: str | None = None
+    extra: Needs = Needs()
+    """What the caller needs of the traces, beyond what the plug-ins do."""
+    origins: Mapping[str, Origin] = field(default_factory=dict, compare=False)
+    """By place, such as `strategy` or `strategy.judge`."""
+
+    @property
+    def needs(self) -> Needs:
+        plugins = needs_of(self.strategy) | needs_of(self.aggregator) | needs_of(self.verifier)
+        return plugins | self.extra
+
+
+def make_plan(
+    strategy: Any = None,
+    *,
+    n: int | None = None,
+    options: Mapping[str, Any] | None = None,
+    aggregator: Any = None,
+    verifier: Any = None,
+    engine: str = "auto",
+) -> Plan:
+    """Options go to the strategy, except those that start with `aggregator.` or `verifier.`."""
+    options = dict(options or {})
+    own = {k: v for k, v in options.items() if not k.startswith(("aggregator.", "verifier."))}
+    spec = DEFAULT_STRATEGY if strategy is None else strategy
+    # n is a ceiling, which a strategy of one trace meets without being told.
+    ceiling = {} if n is None else {"n": whole_number("n", n, 1)}
+    origins: dict[str, Origin] = {}
+    built = STRATEGIES.build(spec, own, if_it_has=ceiling, origins=origins, slot="strategy")
+    chooser = aggregator or getattr(built, "default_aggregator", "majority")
+    chooser = AGGREGATORS.build(
+        chooser, under("aggregator", options), origins=origins, slot="aggregator"
+    )
+    plan = Plan(label_of(spec), built, chooser, origins=dict(origins))
+    if verifier is None and (plan.needs.scores or under("verifier", options)):
+        # Recorded rewards are of whole traces: they serve an aggregator, and not a search.
+        whole_traces = not needs_of(built).scores
+        verifier = "recorded" if engine == "replay" and whole_traces else DEFAULT_VERIFIER
+    if verifier is None:
+        return plan
+    scorer = VERIFIERS.build(verifier, under("verifier", options), origins=origins, slot="verifier")
+    if plan.needs.scores:
+        _check_widths(built, scorer)
+        return replace(plan, verifier=scorer, verifier_name=label_of(verifier), origins=origins)
+    log.warning(
+        "%s does not use the verifier, unless it has an aggregator such as best-score.", plan.name
+    )
+    return plan
+
+
+def _check_widths(strategy: Strategy, verifier: Verifier) -> None:
+    """A run computes one confidence for each token, so they must mean the same by it."""
+    first, second = needs_of(strategy).logprobs, needs_of(verifier).logprobs
+    if first and second and first != second:
+        raise UsageError(
+            f"the strategy reads the {first} likeliest tokens and the verifier {second}: "
+            "give both the same k"
+        )
+
+
+def catalogue(own: Sequence[str] = ()) -> dict[str, list[dict[str, Any]]]:
+    """All that can be plugged in, as `ptts list` shows it, with the user's import paths."""
+    registries: list[Registry[Any]] = [STRATEGIES, AGGREGATORS, JUDGES, VERIFIERS]
+    extra: dict[Registry[Any], list[str]] = {registry: [] for registry in registries}
+    for path in own:
+        plugin = STRATEGIES.load(path)
+        extra[next((r for r in registries if r.accepts(plugin)), VERIFIERS)].append(path)
+    strategies, aggregators, judges, verifiers = (r.describe(extra[r]) for r in registries)
+    return {"strategies": strategies, "verifiers": verifiers + judges, "aggregators": aggregators}

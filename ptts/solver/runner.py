@@ -1,0 +1,146 @@
+"""What a `Solver` holds: models, graders and the runtime, with their thread.
+
+The commands and the HTTP API use it directly, as they need whole outcomes. It is not public.
+"""
+
+import logging
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping
+from contextlib import aclosing
+from itertools import count
+from secrets import randbits
+from typing import Any, TypeVar
+
+from ptts.concurrency.loop import LoopThread
+from ptts.core.engine import LogprobsKind
+from ptts.core.errors import UsageError
+from ptts.core.needs import n_of, needs_of
+from ptts.core.options import whole_number
+from ptts.core.sampling import Sampling, derive_seed
+from ptts.engines.loading import ModelSpec
+from ptts.graders import AllGraders
+from ptts.runtime.plugins import Plugins
+from ptts.runtime.problem_state import Run
+from ptts.scheduler.dispatcher import Again, Job, Outcome, Runtime
+from ptts.solver.models import Models, check_variety
+from ptts.solver.plan import Plan
+
+T = TypeVar("T")
+
+log = logging.getLogger("ptts")
+
+
+class Runner:
+    def __init__(
+        self,
+        spec: ModelSpec,
+        *,
+        replicas: int,
+        roles: Mapping[str, Any],
+        seed: int | None,
+        length_scale: int | None,
+        unsafe_code: bool,
+        sampling: Mapping[str, Any],
+    ) -> None:
+        self._sampling = _checked(sampling)  # a mistake here should not cost a model load
+        # Or a trainer's ranks, and a server's restarts, would all draw the same samples.
+        self.seed = randbits(32) if seed is None else whole_number("seed", seed)
+        self._length_scale = (
+            None if length_scale is None else whole_number("length_scale", length_scale, 1)
+        )
+        self._calls = count()
+        self._announced: set[str] = set()
+        self._closed = False
+        self.thread = LoopThread()
+        try:
+            self.models = Models(spec, replicas, roles, self.thread.loop)
+        except BaseException:
+            self.thread.close()
+            raise
+        self.model = self.models.main
+        self._graders = AllGraders(unsafe_code)
+        self.runtime = Runtime(
+            self.model, self._graders, self.models.roles, self.models.check_alive
+        )
+        if seed is None:
+            log.info("Seed: %d.", self.seed)
+
+    def sampling(self, of_call: Mapping[str, Any]) -> dict[str, Any]:
+        """The values that the user has set, for one call or for all."""
+        return self._sampling | _checked(of_call)
+
+    def outcomes(
+        self,
+        plan: Plan,
+        jobs: Iterable[Job],
+        *,
+        seed: int | None = None,
+        sampling: Mapping[str, Any] | None = None,
+        grade_traces: bool = False,
+        logprobs_kind: LogprobsKind | None = None,
+        one_at_a_time: bool = False,
+        again: Again | None = None,
+    ) -> AsyncGenerator[Outcome]:
+        """Checked at once, and then to be read on `thread`."""
+        self.check_open()
+        self.models.check(plan)
+        self.say_once(plan.verifier_name and f"Verifier: {plan.verifier_name}.")
+        asked = self.sampling(sampling or {})
+        if self.model.name != "replay":
+            check_variety(plan, asked)
+        call = (self.seed, next(self._calls)) if seed is None else (whole_number("seed", seed), 0)
+        run = Run(
+            n=n_of(plan.strategy),
+            continues=not {"resumes", "forks"}.isdisjoint(needs_of(plan.strategy).features),
+            needs=plan.needs,
+            sampling=asked,
+            length_scale=self._length_scale,
+            seed=derive_seed(*call),
+            grade_traces=grade_traces,
+            logprobs_kind=logprobs_kind,
+        )
+        plugins = Plugins(plan.strategy, plan.aggregator, plan.verifier)
+        return self.runtime.run(plugins, run, jobs, one_at_a_time=one_at_a_time, again=again)
+
+    def stream(self, plan: Plan, jobs: Iterable[Job], **settings: Any) -> Generator[Outcome]:
+        """Each job's outcome as it ends, in constant memory."""
+        return self.thread.iterate(self.outcomes(plan, jobs, **settings))
+
+    async def attempt(self, plan: Plan, jobs: Iterable[Job], **settings: Any) -> list[Outcome]:
+        outcomes = self.outcomes(plan, jobs, **settings)
+        return await self.thread.acall(in_order(outcomes, lambda outcome: outcome))
+
+    def prepare(self, plan: Plan) -> None:
+        """Check a plan, and load its judges and reward models, as a run of no jobs does."""
+        list(self.stream(plan, []))
+
+    def say_once(self, message: str | None, level: int = logging.INFO) -> None:
+        if message and message not in self._announced:
+            self._announced.add(message)
+            log.log(level, "%s", message)
+
+    def check_open(self) -> None:
+        if self._closed:
+            raise UsageError("this solver is closed")
+
+    def close(self) -> None:
+        if self._closed:
+            return
+        self._closed = True
+        self.thread.cancel_all()
+        try:
+            self.runtime.helpers.close()
+            self._graders.close()
+            self.models.close()
+        finally:
+            self.thread.close()
+
+
+async def in_order(outcomes: AsyncGenerator[Outcome], keep: Callable[[Outcome], T]) -> list[T]:
+    async with aclosing(outcomes):
+        by_position = {outcome.job.position: keep(outcome) async for outcome in outcomes}
+    return [by_position[position] for position in sorted(by_position)]
+
+
+def _checked(sampling: Mapping[str, Any]) -> dict[str, Any]:
+    Sampling().updated(**sampling)
+    return {key: value for key, value in sampling.items() if value is not None}

@@ -1,1 +1,0 @@
-"""Reward models, and the running of any second language model that scores and never writes."""
