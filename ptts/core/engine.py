@@ -88,6 +88,8 @@ class Capacity:
     max_logprobs: int = 20
     logprobs: tuple[LogprobsKind, ...] = ("raw",)
     """The kinds that it can give, its default first."""
+    preempts: bool = False
+    """Whether it sets a request back when the cache is full, where another would fail."""
     penalises_whole_reply: bool = False
     """Whether a presence penalty also counts the part of a reply that came in the prompt."""
 

@@ -69,7 +69,7 @@ class LiveTape:
         self.asked: frozenset[str] = frozenset()
         self.decoding: Decoding | None = None
         self._source = source
-        self._usage = source.account.usage
+        self._usage, self._n = source.account.usage, source.account.run.n
         self._place = place
         self._prompt = prompt
         self._sampling = sampling
@@ -184,7 +184,7 @@ class LiveTape:
     def kv_tokens(self) -> int:
         length: float = self.length
         if self.finish is None:
-            typical = self._source.model.typical_length(self._sampling.max_tokens)
+            typical = self._source.model.typical_length(self._sampling.max_tokens, self._n)
             length = min(self._target, max(typical, length * _HEADROOM))
         return max(int(length) - self._inherited, 0)
 
@@ -265,7 +265,7 @@ class LiveTape:
             return
         self.finish = "end" if output.finish == "end" else "cutoff"
         if not self._is_aside:
-            self._source.model.observe(self.length, self._sampling.max_tokens)
+            self._source.model.observe(self.length, self._sampling.max_tokens, self._n)
 
 
 def _without_end(tape: Tape, length: int) -> int:

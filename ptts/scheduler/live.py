@@ -18,6 +18,7 @@ from ptts.scheduler.driver import MOST_FAILURES
 from ptts.scheduler.generation import GREEDY, LiveTape, Prompt, named
 
 _FORGETTING = 0.05
+_FIRST_SHARE = 0.8
 # Unless the user sets `max_tokens`, so much of the context is left for the prompt, or a fifth.
 _PROMPT_TOKENS = 2_048
 _VERDICT_LOGPROBS = 20
@@ -73,13 +74,19 @@ class LiveModel:
             raise UsageError(f"the {self.name} engine has no weights that ptts could change")
         await asyncio.wrap_future(self.scheduler.driver.call(lambda: action(engine)))
 
-    def typical_length(self, max_tokens: int) -> float:
+    def typical_length(self, max_tokens: int, n: int) -> float:
         """How long traces have been of late, and so how much cache to keep for the next."""
-        return self._mean_length or min(self.length_scale, max_tokens) / 2
+        if self._mean_length:
+            return self._mean_length
+        guess, capacity = min(self.length_scale, max_tokens) / 2, self.engine.capacity
+        if not capacity.preempts:
+            return guess
+        # On a guess alone, a small cache would decode a problem's short traces one by one.
+        return min(guess, max(_FIRST_SHARE * capacity.kv_tokens / n, guess / 8))
 
-    def observe(self, length: int, max_tokens: int) -> None:
+    def observe(self, length: int, max_tokens: int, n: int) -> None:
         """The first to end are the shortest, so even they move the estimate only a little."""
-        mean = self.typical_length(max_tokens)
+        mean = self.typical_length(max_tokens, n)
         self._mean_length = mean + _FORGETTING * (length - mean)
 
     def preemptions(self) -> int | None:

@@ -253,3 +253,10 @@ def test_a_problem_waits_until_its_traces_can_start_together():
     with ptts.Solver(engine=engine) as solver:
         solver.solve(["Q"] * 30, "vote", n=4)
     assert [len(own) for own in steps.values()] == [1] * 30
+
+
+@pytest.mark.parametrize(("preempts", "at_once"), [(True, 8), (False, 1)])
+def test_a_guess_at_the_length_does_not_keep_a_small_cache_empty(preempts, at_once):
+    engine = ScriptedEngine([says(1, 20)] * 8, kv_tokens=1000, preempts=preempts, pause=0.002)
+    solve(engine, "vote", n=8)
+    assert max(map(len, engine.batches[:15])) == at_once

@@ -185,6 +185,7 @@ def _capacity(config: Any, logprobs: tuple[LogprobsKind, ...]) -> Capacity:
         max_requests=config.scheduler_config.max_num_seqs,
         max_logprobs=model.max_logprobs if model.max_logprobs >= 0 else model.get_vocab_size(),
         logprobs=logprobs,
+        preempts=True,
     )
 
 
