@@ -9,7 +9,7 @@ from typing import NamedTuple
 from harness import hardware, summary
 
 import ptts
-from ptts.core.engine import Capacity, Cue, Output, Request
+from ptts.core.engine import Capacity, Output, ProbePrompt, Request
 from ptts.core.families import ANY_THINKING
 from ptts.core.grader import Grader
 from ptts.core.problem import Question
@@ -18,10 +18,10 @@ from ptts.core.tokens import Statistics
 from ptts.engines import FEATURES
 
 N = 8
-WORD, END, CUE, ANSWER = range(4)
+WORD, END, PROBE_PROMPT, ANSWER = range(4)
 
 
-class Format:
+class PromptFormat:
     sampling = Sampling()
     length_scale = sampling.max_tokens
     thinking = ANY_THINKING
@@ -33,19 +33,19 @@ class Format:
         return [WORD] * 50, ""
 
     def encode(self, text: str) -> list[int]:
-        return [CUE]
+        return [PROBE_PROMPT]
 
     def decode(self, ids: Sequence[int]) -> str:
         return "".join(map([" word", "", "\\boxed{", "1}"].__getitem__, ids))
 
-    def cue(self, text: str) -> Cue:
-        return Cue("\\boxed{", 4, lambda token: token.id == ANSWER)
+    def probe_prompt(self, text: str) -> ProbePrompt:
+        return ProbePrompt("\\boxed{", 4, lambda token: token.id == ANSWER)
 
 
 class FreeEngine:
     """Its traces all have one length, and its outputs are made anew for each token."""
 
-    name, features, format = "free", FEATURES["vllm"], Format()
+    name, features, format = "free", FEATURES["vllm"], PromptFormat()
     capacity = Capacity(context_length=10**6, kv_tokens=10**12, max_requests=10**6)
 
     def __init__(self, length: int) -> None:
@@ -54,11 +54,11 @@ class FreeEngine:
         self._live: dict[int, tuple[list[int], int | None, str]] = {}
 
     def add(self, request: Request) -> None:
-        probe = request.prompt[-1] == CUE
+        probe = request.prompt[-1] == PROBE_PROMPT
         left = 2 if probe else self._length - len(request.prompt) + request.reply_from
         # The tokens to come, backwards.
         beyond = max(left - request.max_tokens, 0)
-        script = [END, ANSWER, CUE][beyond:left] + [WORD] * (left - max(beyond, 3))
+        script = [END, ANSWER, PROBE_PROMPT][beyond:left] + [WORD] * (left - max(beyond, 3))
         self._live[request.id] = script, request.logprobs, "limit" if beyond else "end"
         self.widest = max(self.widest, len(self._live))
 

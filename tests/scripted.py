@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from random import Random
 
 import ptts
-from ptts.core.engine import Capacity, Cue, Output
+from ptts.core.engine import Capacity, Output, ProbePrompt
 from ptts.core.families import ANY_THINKING
 from ptts.core.sampling import Sampling
 from ptts.core.tokens import Statistics
 from ptts.engines import FEATURES
 
 END, REPLY = 0, 1
-CUE = " probe:\\boxed{"
+PROBE_PROMPT = " probe:\\boxed{"
 
 
 def says(answer, length=5, word="step"):
@@ -54,8 +54,8 @@ class Words:
     def decode(self, ids):
         return "".join(self._pieces[id_] for id_ in ids)
 
-    def cue(self, text):
-        return Cue(CUE, 4, lambda token: "}" in token.text)
+    def probe_prompt(self, text):
+        return ProbePrompt(PROBE_PROMPT, 4, lambda token: "}" in token.text)
 
 
 @dataclass
@@ -105,10 +105,10 @@ class ScriptedEngine:
     def add(self, request):
         split = request.prompt.index(REPLY)
         question, so_far = map(self.format.decode, (request.prompt[:split], request.prompt[split:]))
-        is_probe = so_far.endswith(CUE)
+        is_probe = so_far.endswith(PROBE_PROMPT)
         length = len(request.prompt) - split - 1 - is_probe
         position, *place = request.origin
-        so_far = so_far.removesuffix(CUE)
+        so_far = so_far.removesuffix(PROBE_PROMPT)
         ask = Ask(position, tuple(place), question, so_far, length, is_probe, request)
         self.asks.append(ask)
         if is_probe:

@@ -15,7 +15,7 @@ from ptts.core.tokens import Token
 from ptts.engines import FEATURES
 from ptts.judges import JUDGES
 from ptts.runtime.plugins import Aggregator
-from ptts.runtime.tally import Camp, Tally
+from ptts.runtime.tally import AnswerGroup, Tally
 from ptts.serve.app import Service
 from ptts.serve.asking import _Body
 from ptts.strategies import STRATEGIES
@@ -59,7 +59,7 @@ def _python():
     for module in (ptts, rl):
         for name in module.__all__:
             found |= _described(f"{module.__name__}.{name}", getattr(module, name))
-    for handed_out in (Tally, Camp, Token, Aggregator):
+    for handed_out in (Tally, AnswerGroup, Token, Aggregator):
         found |= _described(handed_out.__name__, handed_out)
     for name, instance in _handed_to_a_strategy().items():
         own = (key for key in vars(instance) if not key.startswith("_"))

@@ -94,7 +94,7 @@ class Capacity:
     """Whether a presence penalty also counts the part of a reply that came in the prompt."""
 
 
-class Format(Protocol):
+class PromptFormat(Protocol):
     """How one model is spoken to."""
 
     sampling: Sampling
@@ -114,12 +114,12 @@ class Format(Protocol):
     def decode(self, ids: Sequence[int]) -> str:
         """Text with thinking tags kept, and end-of-sequence tokens left out."""
 
-    def cue(self, text: str) -> "Cue":
+    def probe_prompt(self, text: str) -> "ProbePrompt":
         """How to make a trace that has got as far as `text` say its answer at once."""
 
 
 @dataclass(frozen=True)
-class Cue:
+class ProbePrompt:
     text: str
     max_tokens: int
     done: Watch
@@ -135,7 +135,7 @@ class Engine(Protocol):
     capacity: Capacity
 
     @property
-    def format(self) -> Format: ...
+    def format(self) -> PromptFormat: ...
 
     def add(self, request: Request) -> None:
         """Queue a request. An exception fails that request alone."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from ptts.core.engine import Cue
+from ptts.core.engine import ProbePrompt
 from ptts.core.errors import UsageError, describe
 from ptts.core.families import Family, thinking_of
 from ptts.core.grader import Grader
@@ -95,12 +95,12 @@ class ChatFormat:
             ids = ids[:-1]
         return str(self.tokenizer.decode(list(ids), clean_up_tokenization_spaces=False))
 
-    def cue(self, text: str) -> Cue:
+    def probe_prompt(self, text: str) -> ProbePrompt:
         unclosed = self.thinking.split(text).unclosed
         lead = unclosed.rest_of_closing(text) if unclosed else "\n\n"
         if unclosed or self._for_maths:
-            return Cue("The final answer is \\boxed{", 32, _BoxClosed(), lead)
-        return Cue("So the answer is", 16, _SentenceEnded(), lead)
+            return ProbePrompt("The final answer is \\boxed{", 32, _BoxClosed(), lead)
+        return ProbePrompt("So the answer is", 16, _SentenceEnded(), lead)
 
     def _render(self, question: Question, **template_args: Any) -> Rendered:
         messages = messages_of(question, self._spec.system_prompt)

@@ -26,8 +26,8 @@ from ptts.core.watch import Condition, Watch, first_hit, new_watch
 from ptts.runtime.clock import Clock
 from ptts.runtime.context import PAPER_SCALE
 from ptts.runtime.playback import Playback
-from ptts.runtime.problem_state import Account
-from ptts.runtime.source import Opening, Piece, Place, Tape
+from ptts.runtime.problem_state import ProblemState
+from ptts.runtime.source import Generation, Piece, Place, StartRequest
 
 _MOST_OPEN = 64
 # What each sample must hold for a recording to have a feature.
@@ -40,7 +40,7 @@ _SAMPLE_FIELDS = {
 }
 # Recordings are of any length, so nothing is cut off unless the user sets `max_tokens`.
 _UNLIMITED = Sampling(max_tokens=2**31)
-_PLAIN = Opening(None, "", {})
+_PLAIN = StartRequest(None, "", {})
 _BLANK = Sample(tokens=0)
 
 
@@ -62,12 +62,12 @@ class ReplayModel:
         self.generated_tokens = 0
         self.room = asyncio.Semaphore(_MOST_OPEN)
 
-    async def open(self, account: Account, recording: Recording | None) -> "_Source":
+    async def open(self, problem: ProblemState, recording: Recording | None) -> "ReplaySource":
         if recording is None:
             raise UsageError('the replay engine needs a recording, and there are no "samples"')
-        _check(recording, account)
+        _check(recording, problem)
         await self.room.acquire()
-        return _Source(self, account, recording)
+        return ReplaySource(self, problem, recording)
 
     async def change(self, action: object) -> None:
         raise UsageError("a recording has no weights")
@@ -76,8 +76,8 @@ class ReplayModel:
         return 0
 
 
-def _check(recording: Recording, account: Account) -> None:
-    needs, samples = account.run.needs, recording.samples
+def _check(recording: Recording, problem: ProblemState) -> None:
+    needs, samples = problem.run.needs, recording.samples
     wanted = [_SAMPLE_FIELDS[feature] for feature in needs.features]
     if needs.logprobs is not None:
         wanted.append("confidences" if needs.logprobs else "logprobs")
@@ -89,16 +89,16 @@ def _check(recording: Recording, account: Account) -> None:
             f"confidences over {needs.logprobs} tokens are needed, "
             f"and those recorded are over {recording.confidence_k}"
         )
-    if (n := account.run.n) > len(samples):
+    if (n := problem.run.n) > len(samples):
         raise UsageError(f"n is {n}, and only {len(samples)} samples were recorded")
 
 
-class _Source:
+class ReplaySource:
     instruction = ""
 
-    def __init__(self, model: ReplayModel, account: Account, recording: Recording) -> None:
-        self.model, self.account, self.recording = model, account, recording
-        self.ceiling = _UNLIMITED.updated(**account.run.sampling).max_tokens
+    def __init__(self, model: ReplayModel, problem: ProblemState, recording: Recording) -> None:
+        self.model, self.problem, self.recording = model, problem, recording
+        self.ceiling = _UNLIMITED.updated(**problem.run.sampling).max_tokens
         scale = recording.length_scale or PAPER_SCALE
         unlimited = self.ceiling == _UNLIMITED.max_tokens
         self.max_tokens = scale if unlimited else self.ceiling
@@ -108,12 +108,12 @@ class _Source:
             for feature, name in _SAMPLE_FIELDS.items()
             if all(getattr(sample, name) is not None for sample in recording.samples)
         )
-        if ignored := sorted(account.run.sampling.keys() - {"max_tokens"}):
-            account.note(f"a recording is as it was sampled, whatever {' and '.join(ignored)} say")
+        if ignored := sorted(problem.run.sampling.keys() - {"max_tokens"}):
+            problem.note(f"a recording is as it was sampled, whatever {' and '.join(ignored)} say")
         self.playback = Playback()
-        self.tapes: list[_Tape] = []
+        self.generations: list[ReplayGeneration] = []
         self._undrawn = list(recording.samples)
-        Random(derive_seed(account.seed, "replay")).shuffle(self._undrawn)
+        Random(derive_seed(problem.seed, "replay")).shuffle(self._undrawn)
 
     def encode(self, text: str) -> list[int]:
         _refuse("token ids")
@@ -121,23 +121,23 @@ class _Source:
     def room(self, question: Question | None = None, *, think: bool = True) -> int:
         return _UNLIMITED.max_tokens
 
-    def open(self, places: Sequence[Place], opening: Opening) -> Sequence[Tape]:
-        if opening != _PLAIN:
+    def open(self, places: Sequence[Place], start: StartRequest) -> Sequence[Generation]:
+        if start != _PLAIN:
             _refuse("other prompts or sampling values")
         if len(places) > len(self._undrawn):
             _refuse(f"more than its {len(self.recording.samples)} samples")
-        tapes = [_Tape(self, self._undrawn.pop()) for _ in places]
-        self.tapes += tapes
-        return tapes
+        generations = [ReplayGeneration(self, self._undrawn.pop()) for _ in places]
+        self.generations += generations
+        return generations
 
     async def close(self) -> None:
-        tokens = sum(max(tape.length, tape.played) for tape in self.tapes)
-        self.account.usage.generated_tokens += tokens
+        tokens = sum(max(generation.length, generation.played) for generation in self.generations)
+        self.problem.usage.generated_tokens += tokens
         self.model.generated_tokens += tokens
         self.model.room.release()
 
 
-class _Tape:
+class ReplayGeneration:
     prompt_ids: Sequence[int] = ()
     inserted: Sequence[range] = ()
     played = 0
@@ -145,7 +145,7 @@ class _Tape:
     _offset = 0
     _halt: Watch | None = None
 
-    def __init__(self, source: _Source, sample: Sample) -> None:
+    def __init__(self, source: ReplaySource, sample: Sample) -> None:
         self.length = 0
         self.finish: Literal["end", "cutoff", "halt"] | None = "halt"
         self._source = source
@@ -158,7 +158,7 @@ class _Tape:
     @cached_property
     def tokens(self) -> Tokens:
         """Stand-ins for the real ones: a token's id is its position, and its text an even share."""
-        sample, k = self._sample, self._source.account.run.needs.logprobs
+        sample, k = self._sample, self._source.problem.run.needs.logprobs
         tokens = Tokens(lambda ids: sample.part(ids[0], ids[-1] + 1) if ids else "", k)
         statistics = None
         if k is not None:
@@ -167,7 +167,7 @@ class _Tape:
         tokens.extend(range(sample.tokens), statistics)
         return tokens
 
-    def play(self, clock: Clock, limit: int | None, halt: Condition | None) -> None:
+    def decode(self, clock: Clock, limit: int | None, halt: Condition | None) -> None:
         self._clock, self._offset = clock, clock.now - self.length
         self._halt = None if halt is None else new_watch(halt)
         self._target = self._end if limit is None else min(self.length + limit, self._end)
@@ -195,7 +195,7 @@ class _Tape:
             del self._source.playback.watched[self]
             self._stop_at(hit or stop)
 
-    def cut(self, length: int) -> None:
+    def stop_at(self, length: int) -> None:
         playback = self._source.playback
         self.played = max(self.played, min(self.length, playback.time - self._offset))
         playback.watched.pop(self, None)
@@ -212,10 +212,10 @@ class _Tape:
 
     def fork(
         self, place: Place, length: int, suffix: Sequence[Piece], sampling: Mapping[str, Any]
-    ) -> Tape:
+    ) -> Generation:
         _refuse("forks")
 
-    def probe(self, place: Place, length: int) -> Tape:
+    def probe(self, place: Place, length: int) -> Generation:
         source, probes = self._source, self._sample.probes
         every = source.recording.probe_every
         if probes is None or not every:
@@ -223,9 +223,9 @@ class _Tape:
         if length < every:
             _refuse(f"a probe at {length} tokens: its first is at {every}")
         if length % every:
-            source.account.note(f"probes were read at the last multiple of {every} tokens")
+            source.problem.note(f"probes were read at the last multiple of {every} tokens")
         answer = probes[min(length // every, len(probes)) - 1] if probes else None
-        source.tapes.append(probe := _Probe(source, answer))
+        source.generations.append(probe := _Probe(source, answer))
         return probe
 
     def text(self, length: int) -> str:
@@ -252,24 +252,24 @@ class _Tape:
 
     @cached_property
     def _answer(self) -> str | None:
-        sample, grader = self._sample, self._source.account.grader
+        sample, grader = self._sample, self._source.problem.grader
         if self.length < sample.tokens:
             return grader.extract(self.parts(self.length).reply, truncated=self.finish == "cutoff")
         return grader.answer_of(sample, self._source.model.thinking)
 
 
-class _Probe(_Tape):
+class _Probe(ReplayGeneration):
     """A replay makes millions of these, so they have no sample of their own."""
 
-    def __init__(self, source: _Source, answer: str | None) -> None:
+    def __init__(self, source: ReplaySource, answer: str | None) -> None:
         self.length, self.finish, self._source, self._sample = 0, "halt", source, _BLANK
         self._said = answer
 
-    def play(self, clock: Clock, limit: int | None, halt: Condition | None) -> None:
+    def decode(self, clock: Clock, limit: int | None, halt: Condition | None) -> None:
         self.length, self.finish, self._offset = self._source.model.probe_tokens, "end", clock.now
 
     def answer(self) -> str | None:
-        return self._said and self._source.account.grader.canonical(self._said)
+        return self._said and self._source.problem.grader.canonical(self._said)
 
 
 def _refuse(what: str) -> NoReturn:

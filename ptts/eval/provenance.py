@@ -139,6 +139,6 @@ def _rule(origin: Origin) -> dict[str, Any]:
     return {"name": origin.name, "source": ", ".join(digests)}
 
 
-def _revision(holder: ModelSpec | object) -> str | None:
-    arguments = getattr(holder, "engine_args", None)
+def _revision(user: ModelSpec | object) -> str | None:
+    arguments = getattr(user, "engine_args", None)
     return arguments.get("revision") if isinstance(arguments, Mapping) else None

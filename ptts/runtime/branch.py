@@ -16,8 +16,8 @@ class Branch(Generic[T]):
     def __init__(self, work: Coroutine[Any, Any, T], clock: Clock) -> None:
         self._clock = clock
         self._task = asyncio.create_task(work)
-        self._task.add_done_callback(lambda _: clock.stir())
-        clock.stir()
+        self._task.add_done_callback(lambda _: clock.notify())
+        clock.notify()
         self._cancelled_at: int | None = None
 
     def due(self) -> int | None:

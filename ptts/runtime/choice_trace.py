@@ -9,11 +9,11 @@ from ptts.runtime.clock import Clock
 from ptts.runtime.trace import Trace
 
 
-class StandIn(Trace):
+class ChoiceTrace(Trace):
     """It has the choice's answer and text, and the tokens of the trace that the choice shows."""
 
     def __init__(self, choice: Choice, shown: Trace, index: int) -> None:
-        super().__init__(shown._tape, (index,), Clock(shown.length))
+        super().__init__(shown._generation, (index,), Clock(shown.length))
         self._choice = choice
 
     @property
@@ -33,8 +33,8 @@ class StandIn(Trace):
         return self._choice.answer
 
 
-def stand_ins(choices: Sequence[Choice], traces: Sequence[Trace]) -> list[Trace]:
+def choice_traces(choices: Sequence[Choice], traces: Sequence[Trace]) -> list[Trace]:
     """A choice that shows no one trace, like a text joined from several, takes the first."""
     if choices and not traces:
         raise UsageError("no trace was started, so there is nothing for an aggregator to read")
-    return [StandIn(choice, choice.trace or traces[0], i) for i, choice in enumerate(choices)]
+    return [ChoiceTrace(choice, choice.trace or traces[0], i) for i, choice in enumerate(choices)]

@@ -65,7 +65,7 @@ class Clock:
         """Clocks that wait for the branch that this one times."""
         self._waits: dict[asyncio.Future[int], Sequence[Event]] = {}
         self._failure: BaseException | None = None
-        self._stirred = False
+        self._notified = False
         if playback:
             playback.clocks.append(self)
 
@@ -84,17 +84,17 @@ class Clock:
             return index
         future = asyncio.get_running_loop().create_future()
         self._waits[future] = events
-        self.stir()
+        self.notify()
         try:
             woken_by: int = await future
             return woken_by
         finally:
             self._waits.pop(future, None)
 
-    def stir(self) -> None:
+    def notify(self) -> None:
         """Have another look at the waits, once for any number of calls in one turn of the loop."""
-        if not self._stirred and (self._waits or self.followers):
-            self._stirred = True
+        if not self._notified and (self._waits or self.followers):
+            self._notified = True
             asyncio.get_running_loop().call_soon(self._settle)
         if self.playback:
             self.playback.notify()
@@ -102,7 +102,7 @@ class Clock:
     def fail(self, error: BaseException) -> None:
         """Make the present wait, and all later ones, raise."""
         self._failure = self._failure or error
-        self.stir()
+        self.notify()
 
     def frontier(self) -> float:
         """The time up to which this clock's strategy is certain not to act again."""
@@ -143,7 +143,7 @@ class Clock:
         return first
 
     def _settle(self) -> None:
-        self._stirred = False
+        self._notified = False
         try:
             if self._failure:
                 raise self._failure
@@ -157,6 +157,6 @@ class Clock:
                 future, self.now, index = over
                 del self._waits[future]
                 future.set_result(index)
-                self.stir()
+                self.notify()
         for follower in self.followers:
-            follower.stir()
+            follower.notify()

@@ -17,11 +17,11 @@ from ptts.core.sampling import derive_seed
 from ptts.core.watch import Condition
 from ptts.runtime.branch import Branch
 from ptts.runtime.choice import Choice
-from ptts.runtime.choice_trace import stand_ins
+from ptts.runtime.choice_trace import choice_traces
 from ptts.runtime.clock import Alarm, All, Clock, Event
 from ptts.runtime.plugins import Plugins, Preparing, Scorer
-from ptts.runtime.session import Shared, follow, milestone
-from ptts.runtime.source import Opening, Place, Splice, Tape
+from ptts.runtime.session import Session, follow, milestone
+from ptts.runtime.source import Generation, Place, Splice, StartRequest
 from ptts.runtime.tally import Tally
 from ptts.runtime.trace import Milestone, Trace
 
@@ -40,16 +40,16 @@ class Context:
     token that meets the condition, and can then be resumed or forked.
     """
 
-    def __init__(self, shared: Shared, plugins: Plugins, clock: Clock | None = None) -> None:
-        self.question = shared.account.question
-        self.length_scale = shared.account.run.length_scale or shared.source.length_scale
-        self.scorer = Scorer(plugins.verifier, shared.scores)  # not public
+    def __init__(self, session: Session, plugins: Plugins, clock: Clock | None = None) -> None:
+        self.question = session.problem.question
+        self.length_scale = session.problem.run.length_scale or session.source.length_scale
+        self.scorer = Scorer(plugins.verifier, session.scores)  # not public
         self.plugins = plugins  # not public
-        self._shared = shared
-        self._source = shared.source
+        self._session = session
+        self._source = session.source
         self._role: str | None = None
         self._place: Place = ()
-        self._clock = clock or Clock(playback=shared.source.playback)
+        self._clock = clock or Clock(playback=session.source.playback)
         self._children = count()
 
     @property
@@ -74,7 +74,7 @@ class Context:
     @cached_property
     def random(self) -> Random:
         """Seeded like the traces, so that a run can be repeated."""
-        return Random(derive_seed(self._shared.account.seed, self._place, "strategy"))
+        return Random(derive_seed(self._session.problem.seed, self._place, "strategy"))
 
     def scaled(self, tokens: float) -> int:
         """A depth that suits traces of 32,768 tokens, scaled to this run's `length_scale`."""
@@ -82,7 +82,7 @@ class Context:
 
     def note(self, message: str) -> None:
         """Add a remark to the result, and to the run's summary."""
-        self._shared.account.note(message)
+        self._session.problem.note(message)
 
     def is_token(self, text: str) -> bool:
         """Whether this model has a single token for it, as it has for tags it was trained on."""
@@ -97,8 +97,8 @@ class Context:
         do, they take turns by `index`. Where none does, the main model stands in."""
         view = copy(self)
         view.random = self.random
-        view._source = self._shared.player(name, index)
-        view._role = None if view._source is self._shared.source else name
+        view._source = self._session.source_for_role(name, index)
+        view._role = None if view._source is self._session.source else name
         return view
 
     def start(
@@ -118,9 +118,11 @@ class Context:
         as `temperature`, replace the run's."""
         places = [self._new_place() for _ in range(n)]
         question = Question(prompt) if isinstance(prompt, str) else prompt
-        opening = Opening(question, prefix, sampling, think, decoding=decoding)
-        pairs = zip(self._source.open(places, opening), places, strict=True)
-        return [self._begin(tape, place, self._role, limit, halt) for tape, place in pairs]
+        start = StartRequest(question, prefix, sampling, think, decoding=decoding)
+        pairs = zip(self._source.open(places, start), places, strict=True)
+        return [
+            self._begin(generation, place, self._role, limit, halt) for generation, place in pairs
+        ]
 
     def fork(
         self,
@@ -139,7 +141,7 @@ class Context:
         which adds the tokens that it has decoded since.
         """
         parts = [suffix] if isinstance(suffix, str) else suffix
-        pieces = [Splice(p._tape, p.length) if isinstance(p, Trace) else p for p in parts]
+        pieces = [Splice(p._generation, p.length) if isinstance(p, Trace) else p for p in parts]
         length = trace.length if at is None else min(at, trace.length)
         # A finished trace stays an answer of its own, unless its fork takes all but its end.
         trace._continued |= not trace.finished or length >= trace.length - 1
@@ -149,8 +151,8 @@ class Context:
         for _ in range(n):
             place = (*trace.place, trace._forks)
             trace._forks += 1
-            tape = trace._tape.fork(place, length, pieces, sampling)
-            children.append(self._begin(tape, place, trace._role, limit, halt))
+            generation = trace._generation.fork(place, length, pieces, sampling)
+            children.append(self._begin(generation, place, trace._role, limit, halt))
         return children
 
     def resume(
@@ -160,7 +162,7 @@ class Context:
         traces = list(traces)
         for trace in traces:
             if trace.status == "halted":
-                trace._play(self._clock, limit, halt)
+                trace._decode(self._clock, limit, halt)
             elif not trace.finished:
                 raise UsageError(f"a {trace.status} trace cannot be resumed")
         return traces
@@ -169,9 +171,9 @@ class Context:
         """Stop traces or branches for good. What a trace has said so far stays readable."""
         for item in traces:
             if isinstance(item, Branch):
-                self._shared.cancel_branch(item, self.now)
+                self._session.cancel_branch(item, self.now)
             else:
-                self._shared.cancel([item])
+                self._session.cancel([item])
 
     async def wait(
         self, traces: Iterable[Trace], until: int | Condition | None = None
@@ -218,27 +220,27 @@ class Context:
         `at` asks as of an earlier length. A trace that had finished by then gives its own answer,
         and a repeated probe is free.
         """
-        askers = [self._shared.probe(trace, at, self._clock) for trace in traces]
+        askers = [self._session.probe(trace, at, self._clock) for trace in traces]
         await self._clock.earliest([All([Milestone(asker) for asker in askers])])
         return [asker.answer for asker in askers]
 
     async def next_token(self, prompts: Sequence[str]) -> list[dict[str, float]]:
         """For each prompt, the log-probabilities of the likeliest texts to begin the reply.
         It lets the generator be a judge, and is billed as verifier tokens."""
-        openings = [Opening(Question(p), "", {}, think=False, verdict=True) for p in prompts]
-        return [trace.tokens(-1)[0].alternatives for trace in await self._verdicts(openings)]
+        starts = [StartRequest(Question(p), "", {}, think=False, verdict=True) for p in prompts]
+        return [trace.tokens(-1)[0].alternatives for trace in await self._verdicts(starts)]
 
     async def short_replies(self, prompts: Sequence[str]) -> list[str]:
         """Not public. `next_token` for an engine without log-probabilities: the first words."""
         # Where no reply can be begun for it, a model may insist on thinking, and needs its time.
         sampling = {"temperature": 0, "max_tokens": 16} if "forks" in self.features else {}
-        openings = [Opening(Question(p), "", sampling, think=False) for p in prompts]
-        return [trace.reply for trace in await self._verdicts(openings)]
+        starts = [StartRequest(Question(p), "", sampling, think=False) for p in prompts]
+        return [trace.reply for trace in await self._verdicts(starts)]
 
     async def likelihood(self, text: str, *, after: str = "") -> list[float]:
         """The log-probability of each token of `text`, were this model's reply to the problem to
         begin with `after`. It is billed as verifier tokens."""
-        [trace] = await self._verdicts([Opening(None, after, {}, verdict=True, scored=text)])
+        [trace] = await self._verdicts([StartRequest(None, after, {}, verdict=True, scored=text)])
         return trace.logprobs[trace.length - 1 - len(self._source.encode(text)) : -1]
 
     async def same(self, first: str | None, second: str | None) -> bool:
@@ -246,25 +248,25 @@ class Context:
         if first is None or second is None or first == second:
             return first is not None and first == second
         verdict = (await self.grader()).same(first, second)
-        return await self.untimed(self._shared.account.decided(verdict))
+        return await self.untimed(self._session.problem.decided(verdict))
 
     async def admits(self, answer: str | None) -> bool:
         """False for no answer, or one known to be wrong, like code that fails a public test."""
-        account = self._shared.account
+        problem = self._session.problem
         return answer is not None and await self.untimed(
-            account.decided(account.grader.admits(answer))
+            problem.decided(problem.grader.admits(answer))
         )
 
     async def grader(self) -> Grader:
         """Not public. What compares this question's answers, ready for use."""
-        shared, grader = self._shared, self._shared.account.grader
-        if not shared.grader_prepared:
-            async with shared.grader_lock:
-                if not shared.grader_prepared and isinstance(grader, Preparing):
-                    aside = Context(shared, self.plugins, self._clock)
+        session, grader = self._session, self._session.problem.grader
+        if not session.grader_prepared:
+            async with session.grader_lock:
+                if not session.grader_prepared and isinstance(grader, Preparing):
+                    aside = Context(session, self.plugins, self._clock)
                     aside._place = (_GRADER,)
                     await grader.prepare(aside)
-                shared.grader_prepared = True
+                session.grader_prepared = True
         return grader
 
     def tally(self, *, order: Sequence[Trace] = ()) -> Tally:
@@ -290,14 +292,16 @@ class Context:
     ) -> Choice:
         """Let the aggregator pick among finished traces or choices. A tie goes to the earlier."""
         traces = [each for each in candidates if isinstance(each, Trace)]
-        traces += stand_ins([c for c in candidates if isinstance(c, Choice)], self._shared.traces)
+        traces += choice_traces(
+            [c for c in candidates if isinstance(c, Choice)], self._session.traces
+        )
         self.scorer.searching = False
         choice = await self.plugins.aggregator.choose(self, traces)
         return replace(choice, stop_reason=stop_reason)
 
     async def compute(self, helper: Helper[Item, T], items: Sequence[Item]) -> list[T]:
         """Not public. A helper's value for each item: batched across problems, cached, billed."""
-        return await self.untimed(self._shared.compute(helper, items))
+        return await self.untimed(self._session.compute(helper, items))
 
     def untimed(self, work: Awaitable[T]) -> Awaitable[T]:
         """Not public. For work that waits for no trace, such as grading: a replay pauses for it."""
@@ -307,7 +311,7 @@ class Context:
         """Run `work(ctx, *args)`, such as another strategy's `solve`, on a clock of its own and on
         this problem's bill. What it leaves running is cancelled."""
         child = Context(
-            self._shared, self.plugins, Clock(self.now, self._clock, self._clock.playback)
+            self._session, self.plugins, Clock(self.now, self._clock, self._clock.playback)
         )
         child._source, child._role = self._source, self._role
         child._place = self._new_place()
@@ -316,10 +320,10 @@ class Context:
             try:
                 return await work(child, *args)
             finally:
-                self._shared.end_branch(child._clock)
+                self._session.end_branch(child._clock)
 
-        self._shared.branches.append(Branch(run(), child._clock))
-        return self._shared.branches[-1]
+        self._session.branches.append(Branch(run(), child._clock))
+        return self._session.branches[-1]
 
     async def join(self, branches: Sequence[Branch[T]]) -> list[T]:
         """Wait for all the branches, and return their results in the order given."""
@@ -337,19 +341,24 @@ class Context:
         return (*self._place, next(self._children))
 
     def _begin(
-        self, tape: Tape, place: Place, role: str | None, limit: int | None, halt: Condition | None
+        self,
+        generation: Generation,
+        place: Place,
+        role: str | None,
+        limit: int | None,
+        halt: Condition | None,
     ) -> Trace:
-        trace = Trace(tape, place, self._clock)
+        trace = Trace(generation, place, self._clock)
         trace._role = role
-        trace._play(self._clock, limit, halt)
+        trace._decode(self._clock, limit, halt)
         if place[0] != _GRADER:  # what a grader samples is billed, but is no attempt at an answer
-            self._shared.traces.append(trace)
+            self._session.traces.append(trace)
         return trace
 
-    async def _verdicts(self, openings: Sequence[Opening]) -> list[Trace]:
+    async def _verdicts(self, starts: Sequence[StartRequest]) -> list[Trace]:
         asked = []
-        for opening in openings:
-            [tape] = self._source.open([place := self._new_place()], opening)
-            asked.append(Trace(tape, place, self._clock))
-            asked[-1]._play(self._clock, 1 if opening.verdict else None, None)
+        for start in starts:
+            [generation] = self._source.open([place := self._new_place()], start)
+            asked.append(Trace(generation, place, self._clock))
+            asked[-1]._decode(self._clock, 1 if start.verdict else None, None)
         return await self.wait(asked)

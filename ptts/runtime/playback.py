@@ -23,7 +23,7 @@ class Listener(Protocol):
 
     def frontier(self) -> float: ...
 
-    def stir(self) -> None: ...
+    def notify(self) -> None: ...
 
 
 class Watched(Protocol):
@@ -80,4 +80,4 @@ class Playback:
                     trace.play_to(self.time)
             self.time = until
         for clock in waiting:
-            clock.stir()
+            clock.notify()

@@ -13,7 +13,7 @@ from ptts.core.result import Usage
 
 
 @dataclass(frozen=True, kw_only=True)
-class Run:
+class RunSettings:
     n: int
     """The strategy's."""
     continues: bool
@@ -31,10 +31,10 @@ class Run:
 
 
 @dataclass(kw_only=True)
-class Account:
+class ProblemState:
     """A problem while it is open. The reference is not here, so no strategy can reach it."""
 
-    run: Run
+    run: RunSettings
     question: Question
     position: int
     seed: int

@@ -11,11 +11,11 @@ from ptts.core.watch import Condition
 from ptts.runtime.branch import Branch
 from ptts.runtime.clock import Clock
 from ptts.runtime.helpers import Helpers
-from ptts.runtime.problem_state import Account
-from ptts.runtime.source import Source
+from ptts.runtime.problem_state import ProblemState
+from ptts.runtime.source import TraceSource
 from ptts.runtime.trace import Milestone, Trace
 
-Roles = Mapping[str, Sequence[Callable[[Account], Source] | None]]
+Roles = Mapping[str, Sequence[Callable[[ProblemState], TraceSource] | None]]
 """For each role, a way to open each of the models that play it. None is the main model."""
 
 # A place of its own, so that probes change the seed of no trace.
@@ -23,9 +23,9 @@ _PROBE = -1
 
 
 @dataclass
-class Shared:
-    account: Account
-    source: Source
+class Session:
+    problem: ProblemState
+    source: TraceSource
     helpers: Helpers
     roles: Roles
     traces: list[Trace] = field(default_factory=list)
@@ -37,19 +37,21 @@ class Shared:
     _cancelled: set[Trace] = field(default_factory=set)
     """Those that count as cancelled: not a halted one that another goes on from."""
     _probes: dict[tuple[Trace, int], Trace] = field(default_factory=dict)
-    _players: dict[Callable[[Account], Source], Source] = field(default_factory=dict)
+    _role_sources: dict[Callable[[ProblemState], TraceSource], TraceSource] = field(
+        default_factory=dict
+    )
 
-    def player(self, role: str, index: int) -> Source:
-        if role not in self.account.run.needs.roles:
+    def source_for_role(self, role: str, index: int) -> TraceSource:
+        if role not in self.problem.run.needs.roles:
             raise UsageError(f"the role {role!r} was not asked for: set `Needs(roles=...)`")
-        if not (players := self.roles.get(role)):
-            self.account.note(f"the main model played the role of {role}")
+        if not (role_sources := self.roles.get(role)):
+            self.problem.note(f"the main model played the role of {role}")
             return self.source
-        if (player := players[index % len(players)]) is None:
+        if (role_source := role_sources[index % len(role_sources)]) is None:
             return self.source
-        if player not in self._players:
-            self._players[player] = player(self.account)
-        return self._players[player]
+        if role_source not in self._role_sources:
+            self._role_sources[role_source] = role_source(self.problem)
+        return self._role_sources[role_source]
 
     async def compute(self, helper: Helper[Any, Any], items: Sequence[Any]) -> list[Any]:
         known = self._computed.setdefault(helper, {})
@@ -57,7 +59,7 @@ class Shared:
             answers = await self.helpers.compute(helper, new)
             for item, (value, tokens) in zip(new, answers, strict=True):
                 known[item] = value
-                self.account.usage.verifier_tokens += tokens
+                self.problem.usage.verifier_tokens += tokens
         return [known[item] for item in items]
 
     def probe(self, trace: Trace, at: int | None, clock: Clock) -> Trace:
@@ -71,9 +73,9 @@ class Shared:
         if probe is None or (probe._clock is not clock and not probe.finished):
             place = (*trace.place, _PROBE, length)
             probe = self._probes[trace, length] = Trace(
-                trace._tape.probe(place, length), place, clock
+                trace._generation.probe(place, length), place, clock
             )
-            probe._play(clock, None, None)
+            probe._decode(clock, None, None)
         return probe
 
     def cancel(self, traces: Iterable[Trace]) -> None:
@@ -114,13 +116,13 @@ class Shared:
         for task in tasks:
             task.cancel()
         self.cancel(self.traces)
-        self.account.usage.traces_started += len(self.traces)
-        self.account.usage.traces_cancelled += len(self._cancelled)
+        self.problem.usage.traces_started += len(self.traces)
+        self.problem.usage.traces_cancelled += len(self._cancelled)
         try:
             if tasks:
                 await asyncio.gather(*tasks, return_exceptions=True)
         finally:
-            for source in [*self._players.values(), self.source]:
+            for source in [*self._role_sources.values(), self.source]:
                 await source.close()
 
 

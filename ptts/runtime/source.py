@@ -17,16 +17,16 @@ Place = tuple[int, ...]
 
 
 class Splice(NamedTuple):
-    """Another tape's tokens from where the new one forks up to `length`, as they were sampled."""
+    """Another's tokens, from where the new one forks up to `length`, as they were sampled."""
 
-    tape: "Tape"
+    generation: "Generation"
     length: int
 
 
 Piece = str | int | Splice
 
 
-class Tape(Protocol):
+class Generation(Protocol):
     """All that has been decoded for one trace, which may be more than its strategy has seen."""
 
     @property
@@ -34,7 +34,7 @@ class Tape(Protocol):
 
     @property
     def finish(self) -> Literal["end", "cutoff", "halt"] | None:
-        """Why it stopped; None while it plays."""
+        """Why it stopped; None while it decodes."""
 
     @property
     def tokens(self) -> Tokens: ...
@@ -50,20 +50,20 @@ class Tape(Protocol):
     def reward(self) -> float | None:
         """What a reward model gave the whole trace, where a recording has kept that."""
 
-    def play(self, clock: Clock, limit: int | None, halt: Condition | None) -> None: ...
+    def decode(self, clock: Clock, limit: int | None, halt: Condition | None) -> None: ...
 
     def watch(self) -> None:
         """A token condition is about to read it, so `length` must not run ahead of the bill."""
 
-    def cut(self, length: int) -> None:
+    def stop_at(self, length: int) -> None:
         """Stop for good at this length, and give up the cache."""
 
     def fork(
         self, place: Place, length: int, suffix: Sequence[Piece], sampling: Mapping[str, Any]
-    ) -> "Tape": ...
+    ) -> "Generation": ...
 
-    def probe(self, place: Place, length: int) -> "Tape":
-        """A tape that, once played, answers as this one would have at `length`."""
+    def probe(self, place: Place, length: int) -> "Generation":
+        """A generation that, once decoded, answers as this one would have at `length`."""
 
     def text(self, length: int) -> str: ...
 
@@ -71,11 +71,11 @@ class Tape(Protocol):
         """Its text, as thinking and reply."""
 
     def answer(self) -> str | None:
-        """The answer of a tape that has finished."""
+        """The answer of a generation that has finished."""
 
 
 @dataclass(frozen=True)
-class Opening:
+class StartRequest:
     """How a strategy wants some traces to begin."""
 
     question: Question | None
@@ -90,8 +90,8 @@ class Opening:
     decoding: Decoding | None = None
 
 
-class Source(Protocol):
-    """One problem's supply of tapes. It writes what they cost to that problem's bill."""
+class TraceSource(Protocol):
+    """One problem's supply of generations. It writes what they cost to that problem's bill."""
 
     @property
     def features(self) -> frozenset[str]: ...
@@ -114,7 +114,7 @@ class Source(Protocol):
     def room(self, question: Question | None = None, *, think: bool = True) -> int:
         """The tokens of the context that are left after a prompt, or after the problem itself."""
 
-    def open(self, places: Sequence[Place], opening: Opening) -> Sequence[Tape]: ...
+    def open(self, places: Sequence[Place], start: StartRequest) -> Sequence[Generation]: ...
 
     async def close(self) -> None:
         """Return once no request is left and the bill is complete."""

@@ -11,7 +11,7 @@ from ptts.runtime.trace import Trace
 
 
 @dataclass
-class Camp:
+class AnswerGroup:
     """The traces that gave one answer."""
 
     answer: str
@@ -33,8 +33,8 @@ class Tally:
         self._rank: Callable[[Trace], Place] = ranks.__getitem__ if order else attrgetter("place")
         self._same = same
         self._admits = admits
-        self._groups: list[Camp] = []
-        self._by_answer: dict[str, Camp | None] = {}
+        self._groups: list[AnswerGroup] = []
+        self._by_answer: dict[str, AnswerGroup | None] = {}
         self._traces: list[Trace] = []
         self._weight = 0.0
 
@@ -55,7 +55,7 @@ class Tally:
             group.votes += weight
 
     @property
-    def groups(self) -> list[Camp]:
+    def groups(self) -> list[AnswerGroup]:
         """The leader first."""
         return sorted(
             self._groups, key=lambda group: (-group.votes, min(map(self._rank, group.traces)))
@@ -84,13 +84,13 @@ class Tally:
         share = leader.votes / self._weight if self._weight > 0 else 0.0
         return Choice(leader.answer, shown.text, round(share, 6), stop_reason, trace=shown)
 
-    async def _group_for(self, answer: str) -> Camp | None:
+    async def _group_for(self, answer: str) -> AnswerGroup | None:
         if not await self._admits(answer):
             return None
         for group in self._groups:
             if await self._same(group.answer, answer):
                 return group
-        self._groups.append(Camp(answer))
+        self._groups.append(AnswerGroup(answer))
         return self._groups[-1]
 
 

@@ -20,7 +20,7 @@ _RESTARTS = 3
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TestOutcome:
     """How one test went."""
 
     status: str
@@ -70,7 +70,7 @@ def check_sandbox() -> None:
         ) from error
 
 
-class Runner:
+class SandboxPool:
     """Each worker thread keeps a sandbox for as long as programs leave nothing behind in it."""
 
     def __init__(
@@ -82,20 +82,20 @@ class Runner:
         self._sandboxes: dict[int, Sandbox] = {}
         self._orders: dict[int, _Order] = {}
 
-    async def check(self, program: str, task: CodeTask, tests: Sequence[CodeTest]) -> Outcome:
+    async def check(self, program: str, task: CodeTask, tests: Sequence[CodeTest]) -> TestOutcome:
         """The first failure, or else a pass. With no tests, a function must still load."""
         if not tests and task.entry_point:
             tests = [CodeTest("pass")]
         outcomes = await self._submit(_Order(program, task, self.limits, observe=False), tests)
-        return next((outcome for outcome in outcomes if not outcome.passed), Outcome("passed"))
+        return next((outcome for outcome in outcomes if not outcome.passed), TestOutcome("passed"))
 
     async def observe(
         self, program: str, task: CodeTask, tests: Sequence[CodeTest], seconds: float
-    ) -> tuple[Outcome, ...]:
+    ) -> tuple[TestOutcome, ...]:
         """An outcome for every test, with `seconds` of CPU time for each."""
         limits = replace(self.limits, seconds=seconds)
         outcomes = await self._submit(_Order(program, task, limits, observe=True), tests)
-        return (*outcomes, *[Outcome("skipped")] * (len(tests) - len(outcomes)))
+        return (*outcomes, *[TestOutcome("skipped")] * (len(tests) - len(outcomes)))
 
     def close(self) -> None:
         for order in list(self._orders.values()):
@@ -104,7 +104,7 @@ class Runner:
         while self._sandboxes:
             self._sandboxes.popitem()[1].close()
 
-    async def _submit(self, order: _Order, tests: Sequence[CodeTest]) -> list[Outcome]:
+    async def _submit(self, order: _Order, tests: Sequence[CodeTest]) -> list[TestOutcome]:
         self._orders[id(order)] = order
         work = self._threads.submit(self._run, order, tests)
         try:
@@ -117,8 +117,8 @@ class Runner:
         finally:
             del self._orders[id(order)]
 
-    def _run(self, order: _Order, tests: Sequence[CodeTest]) -> list[Outcome]:
-        outcomes: list[Outcome] = []
+    def _run(self, order: _Order, tests: Sequence[CodeTest]) -> list[TestOutcome]:
+        outcomes: list[TestOutcome] = []
         failures_left = _RESTARTS
         for outcome in self._outcomes(order, tests):
             outcomes.append(outcome)
@@ -127,31 +127,31 @@ class Runner:
                 break
         return outcomes
 
-    def _outcomes(self, order: _Order, tests: Sequence[CodeTest]) -> Iterator[Outcome]:
+    def _outcomes(self, order: _Order, tests: Sequence[CodeTest]) -> Iterator[TestOutcome]:
         for piped, group in groupby(tests, lambda test: (test.stdin, test.stdout) != (None, None)):
             if piped:
                 yield from (self._through_pipes(order, test) for test in group)
             else:
                 yield from self._in_process(order, [test.code for test in group])
 
-    def _through_pipes(self, order: _Order, test: CodeTest) -> Outcome:
+    def _through_pipes(self, order: _Order, test: CodeTest) -> TestOutcome:
         """The expected output never enters the sandbox."""
         reply = self._ask(order, stdin=test.stdin or "")
         if reply["ending"] != "exited":
-            return Outcome(reply["ending"])
+            return TestOutcome(reply["ending"])
         printed = _tidy(reply["stdout"])
         right = test.stdout is None or printed == _tidy(test.stdout)
         seen = printed and sha256(printed.encode()).hexdigest()
-        return Outcome("passed" if right else "failed", seen)
+        return TestOutcome("passed" if right else "failed", seen)
 
-    def _in_process(self, order: _Order, tests: Sequence[str]) -> Iterator[Outcome]:
+    def _in_process(self, order: _Order, tests: Sequence[str]) -> Iterator[TestOutcome]:
         """One process takes all the tests. If one of them ends it, a new one takes the rest."""
         while tests:
             reply = self._ask(order, tests=tests)
-            reports = [Outcome(*report.split(" ", 1)) for report in reply["reports"]]
-            loading, *outcomes = [*reports, Outcome(reply["ending"])][: len(tests) + 1]
+            reports = [TestOutcome(*report.split(" ", 1)) for report in reply["reports"]]
+            loading, *outcomes = [*reports, TestOutcome(reply["ending"])][: len(tests) + 1]
             if not loading.passed:
-                outcomes = [loading, *[Outcome("skipped")] * (len(tests) - 1)]
+                outcomes = [loading, *[TestOutcome("skipped")] * (len(tests) - 1)]
             yield from outcomes
             tests = tests[len(outcomes) :]
 

@@ -28,16 +28,16 @@ _SLOTS_FOR_PROBES = 1 / 32
 _STEPS_A_MEASUREMENT = 32
 
 
-class Holder(Protocol):
+class CacheUser(Protocol):
     """Something that keeps tokens in the cache, after those that it shares with its parent."""
 
     @property
-    def parent(self) -> "Holder | None": ...
+    def parent(self) -> "CacheUser | None": ...
 
     def kv_tokens(self) -> int: ...
 
 
-class Stretch(Holder, Protocol):
+class Decodable(CacheUser, Protocol):
     """A trace's decoding from a start or a resume to its next stop: one request."""
 
     def request(self, id_: int) -> tuple[Request, Stops | None]: ...
@@ -45,34 +45,34 @@ class Stretch(Holder, Protocol):
     def receive(self, output: Output) -> None: ...
 
 
-class Tenant:
+class ProblemQueue:
     """One open problem's claims on the engine."""
 
     def __init__(self, probes: bool) -> None:
         self.probes = probes
-        self.waiting: dict[Stretch, None] = {}
-        self.halted: set[Holder] = set()
+        self.waiting: dict[Decodable, None] = {}
+        self.halted: set[CacheUser] = set()
 
 
 class _Footprint:
-    """The cache that some holders take, with shared prefixes counted once."""
+    """The cache that some users take, with shared prefixes counted once."""
 
     def __init__(self) -> None:
         self.tokens = 0
         self.steps_left = _STEPS_A_MEASUREMENT
-        self._counted: dict[Holder, int] = {}
+        self._counted: dict[CacheUser, int] = {}
 
-    def add(self, holders: Iterable[Holder]) -> None:
-        for first in holders:
-            holder: Holder | None = first
-            while holder is not None and holder not in self._counted:
-                self._counted[holder] = tokens = holder.kv_tokens()
+    def add(self, users: Iterable[CacheUser]) -> None:
+        for first in users:
+            user: CacheUser | None = first
+            while user is not None and user not in self._counted:
+                self._counted[user] = tokens = user.kv_tokens()
                 self.tokens += tokens
-                holder = holder.parent
+                user = user.parent
 
-    def renew(self, holder: Holder) -> None:
-        self.tokens -= self._counted.pop(holder, 0)
-        self.add([holder])
+    def renew(self, user: CacheUser) -> None:
+        self.tokens -= self._counted.pop(user, 0)
+        self.add([user])
 
 
 class Scheduler:
@@ -84,73 +84,73 @@ class Scheduler:
         self.generated_tokens = 0
         self._capacity = self.driver.engine.capacity
         self._ids = count()
-        self._tenants: dict[Tenant, None] = {}
-        self._running: dict[int, Stretch] = {}
-        self._request_ids: dict[Stretch, int] = {}
+        self._queues: dict[ProblemQueue, None] = {}
+        self._running: dict[int, Decodable] = {}
+        self._request_ids: dict[Decodable, int] = {}
         self._urgent: list[tuple[Request, Stops | None]] = []
         self._aborts: list[int] = []
-        self._door: deque[asyncio.Future[None]] = deque()
+        self._waiting_problems: deque[asyncio.Future[None]] = deque()
         self._planned = False
         self._footprint = _Footprint()
 
     @property
     def load(self) -> int:
-        return len(self._running) + sum(len(tenant.waiting) for tenant in list(self._tenants))
+        return len(self._running) + sum(len(queue.waiting) for queue in list(self._queues))
 
     async def room(self) -> None:
         """Wait until there is room for one more problem."""
         turn = self._loop.create_future()
-        self._door.append(turn)
+        self._waiting_problems.append(turn)
         self._plan_soon()
         try:
             await turn
         finally:
-            self._door.remove(turn)
+            self._waiting_problems.remove(turn)
             self._plan_soon()
 
-    def enter(self, *, probes: bool) -> Tenant:
-        tenant = Tenant(probes)
-        self._tenants[tenant] = None
-        return tenant
+    def enter(self, *, probes: bool) -> ProblemQueue:
+        queue = ProblemQueue(probes)
+        self._queues[queue] = None
+        return queue
 
-    def leave(self, tenant: Tenant) -> None:
-        del self._tenants[tenant]
+    def leave(self, queue: ProblemQueue) -> None:
+        del self._queues[queue]
         self._plan_soon()
 
-    def submit(self, tenant: Tenant, stretch: Stretch, *, urgent: bool) -> None:
+    def submit(self, queue: ProblemQueue, generation: Decodable, *, urgent: bool) -> None:
         """Urgent ones are short and hold up a decision, so they skip the queue."""
         if urgent:
-            self._urgent.append(self._start(stretch))
-            self._footprint.renew(stretch)
+            self._urgent.append(self._start(generation))
+            self._footprint.renew(generation)
         else:
-            tenant.waiting[stretch] = None
+            queue.waiting[generation] = None
         self._plan_soon()
 
-    def withdraw(self, tenant: Tenant, stretch: Stretch) -> None:
+    def withdraw(self, queue: ProblemQueue, generation: Decodable) -> None:
         """The stretch still gets its last output, with any tokens decoded in the meantime."""
-        if stretch in tenant.waiting:
-            del tenant.waiting[stretch]
-            stretch.receive(Output(-1, finish="abort"))
+        if generation in queue.waiting:
+            del queue.waiting[generation]
+            generation.receive(Output(-1, finish="abort"))
         else:
-            self._aborts.append(self._request_ids[stretch])
+            self._aborts.append(self._request_ids[generation])
         self._plan_soon()
 
-    def _start(self, stretch: Stretch) -> tuple[Request, Stops | None]:
-        id_ = self._request_ids[stretch] = next(self._ids)
-        self._running[id_] = stretch
-        return stretch.request(id_)
+    def _start(self, generation: Decodable) -> tuple[Request, Stops | None]:
+        id_ = self._request_ids[generation] = next(self._ids)
+        self._running[id_] = generation
+        return generation.request(id_)
 
     def _receive(self, outputs: Collection[Output]) -> None:
         running, generated = self._running, 0
         for output in outputs:
-            stretch = running.get(output.id)
-            if stretch is None:
+            generation = running.get(output.id)
+            if generation is None:
                 continue
             generated += len(output.tokens)
             if output.finish or output.error:
-                del running[output.id], self._request_ids[stretch]
+                del running[output.id], self._request_ids[generation]
                 self._plan_soon()
-            stretch.receive(output)
+            generation.receive(output)
         self.generated_tokens += generated
         self._footprint.steps_left -= 1
 
@@ -162,10 +162,10 @@ class Scheduler:
     def _plan(self) -> None:
         self._planned = False
         requests, self._urgent = self._urgent, []
-        if self._door or any(tenant.waiting for tenant in self._tenants):
+        if self._waiting_problems or any(queue.waiting for queue in self._queues):
             has_room = self._admit(requests)
-            if has_room and self._door and not self._door[0].done():
-                self._door[0].set_result(None)
+            if has_room and self._waiting_problems and not self._waiting_problems[0].done():
+                self._waiting_problems[0].set_result(None)
         if requests:
             self.driver.submit(requests)
         if self._aborts:
@@ -186,17 +186,17 @@ class Scheduler:
         budget = self._capacity.kv_tokens * _USABLE_CACHE
         slots, footprint = self._capacity.max_requests, self._footprint
         usable, kept = slots, ceil(slots * _SLOTS_FOR_PROBES)
-        for tenant in self._tenants:
-            for stretch in list(tenant.waiting) if tenant.waiting else ():
-                footprint.renew(stretch)
+        for queue in self._queues:
+            for generation in list(queue.waiting) if queue.waiting else ():
+                footprint.renew(generation)
                 if self._running and (footprint.tokens > budget or len(self._running) >= usable):
                     return False
-                del tenant.waiting[stretch]
-                requests.append(self._start(stretch))
-            if tenant.halted:
-                footprint.add(tenant.halted)
-            if tenant.probes:  # kept only from younger problems, so one alone has every slot
+                del queue.waiting[generation]
+                requests.append(self._start(generation))
+            if queue.halted:
+                footprint.add(queue.halted)
+            if queue.probes:  # kept only from younger problems, so one alone has every slot
                 usable = slots - kept
         # Twice the slots, as a problem that is being scored has no request running.
-        few_open = len(self._tenants) < 2 * slots
+        few_open = len(self._queues) < 2 * slots
         return few_open and footprint.tokens < budget and len(self._running) < slots * _OPEN_BELOW

@@ -18,9 +18,9 @@ from ptts.runtime.choice import Choice
 from ptts.runtime.context import Context
 from ptts.runtime.helpers import Helpers
 from ptts.runtime.plugins import Plugins
-from ptts.runtime.problem_state import Account, Run
-from ptts.runtime.session import Roles, Shared
-from ptts.runtime.source import Source
+from ptts.runtime.problem_state import ProblemState, RunSettings
+from ptts.runtime.session import Roles, Session
+from ptts.runtime.source import TraceSource
 from ptts.runtime.trace import Trace
 from ptts.scheduler.weights import Changeable, Weights
 
@@ -37,7 +37,7 @@ class Model(Changeable, Protocol):
     features: frozenset[str]
     logprobs: tuple[LogprobsKind, ...]
 
-    async def open(self, account: Account, recording: Recording | None) -> Source:
+    async def open(self, state: ProblemState, recording: Recording | None) -> TraceSource:
         """Wait until there is room for one more problem. Raising refuses the whole run."""
 
     def preemptions(self) -> int | None: ...
@@ -68,7 +68,7 @@ Again = Callable[[Outcome], Awaitable[bool]]
 """Whether a problem should get another attempt, with new samples."""
 
 
-class Runtime:
+class Dispatcher:
     def __init__(
         self, model: Model, graders: Graders, roles: Roles, check_engines: Callable[[], None]
     ) -> None:
@@ -83,7 +83,7 @@ class Runtime:
     async def run(
         self,
         plugins: Plugins,
-        run: Run,
+        run: RunSettings,
         jobs: Iterable[Job],
         *,
         one_at_a_time: bool = False,
@@ -94,11 +94,11 @@ class Runtime:
         done: asyncio.Queue[Outcome | None] = asyncio.Queue()
         taken = asyncio.Event()
 
-        async def attempt(job: Job, shared: Shared) -> None:
-            outcome = await self._outlast(plugins, job, shared)
+        async def attempt(job: Job, session: Session) -> None:
+            outcome = await self._solve_with_retry(plugins, job, session)
             while again and await again(outcome):
                 job = replace(job, repeat=job.repeat + 1)
-                outcome = await self._outlast(plugins, job, await self._open(run, job))
+                outcome = await self._solve_with_retry(plugins, job, await self._open(run, job))
             done.put_nowait(outcome)
 
         async def feed() -> None:
@@ -128,10 +128,10 @@ class Runtime:
             feeder.cancel()
             await asyncio.wait([feeder])
 
-    async def _open(self, run: Run, job: Job) -> Shared:
+    async def _open(self, run: RunSettings, job: Job) -> Session:
         self._check_engines()
         problem = job.problem
-        account = Account(
+        state = ProblemState(
             run=run,
             question=problem.question,
             position=job.position,
@@ -139,28 +139,31 @@ class Runtime:
             grader=self._graders(problem.question),
         )
         try:
-            source = await self._model.open(account, problem.recording)
+            source = await self._model.open(state, problem.recording)
         except UsageError as error:
             raise UsageError(f"problem {problem.id}: {error}") from error
-        return Shared(account, source, self.helpers, self._roles)
+        return Session(state, source, self.helpers, self._roles)
 
-    async def _outlast(self, plugins: Plugins, job: Job, shared: Shared) -> Outcome:
+    async def _solve_with_retry(self, plugins: Plugins, job: Job, session: Session) -> Outcome:
         """Solve, and start afresh whenever the engine is lost. What was spent stays on the bill."""
         while True:
             try:
-                return await self._solve(plugins, job, shared)
+                return await self._solve(plugins, job, session)
             except EngineLostError:
-                lost, shared = shared.account, await self._open(shared.account.run, job)
-                shared.account.usage.add(lost.usage)
-                shared.account.note("a replica was lost, and its problems were run again")
+                lost, session = (
+                    session.problem,
+                    await self._open(session.problem.run, job),
+                )
+                session.problem.usage.add(lost.usage)
+                session.problem.note("a replica was lost, and its problems were run again")
 
-    async def _solve(self, plugins: Plugins, job: Job, shared: Shared) -> Outcome:
-        account, problem = shared.account, job.problem
-        result = Result(id=problem.id, stop_reason="error", usage=account.usage)
+    async def _solve(self, plugins: Plugins, job: Job, session: Session) -> Outcome:
+        state, problem = session.problem, job.problem
+        result = Result(id=problem.id, stop_reason="error", usage=state.usage)
         correct, choice, failure = False, None, None
         verdicts: list[bool | None] = []
         try:
-            choice = await _choose(plugins, shared)
+            choice = await _choose(plugins, session)
             result = replace(
                 result,
                 answer=choice.answer,
@@ -169,7 +172,7 @@ class Runtime:
                 stop_reason=choice.stop_reason,
             )
             if problem.has_reference:
-                correct, verdicts = await _grade(choice, problem, shared)
+                correct, verdicts = await _grade(choice, problem, session)
         except EngineLostError:
             raise
         except (Exception, SystemExit, asyncio.CancelledError) as error:
@@ -178,19 +181,19 @@ class Runtime:
             log.debug("problem %s failed", problem.id, exc_info=error)
             result, failure = replace(result, stop_reason="error", error=describe(error)), error
         verdict = correct if problem.has_reference else None
-        result = replace(result, correct=verdict, notes=tuple(account.notes))
+        result = replace(result, correct=verdict, notes=tuple(state.notes))
         return Outcome(
-            job, result, shared.traces, verdicts, shared.source.max_tokens, choice, failure
+            job, result, session.traces, verdicts, session.source.max_tokens, choice, failure
         )
 
 
-async def _choose(plugins: Plugins, shared: Shared) -> Choice:
-    ctx, usage, began = Context(shared, plugins), shared.account.usage, perf_counter()
+async def _choose(plugins: Plugins, session: Session) -> Choice:
+    ctx, usage, began = Context(session, plugins), session.problem.usage, perf_counter()
     try:
         choice = await plugins.strategy.solve(ctx)
     finally:
         usage.sequential_tokens += ctx.now
-        await shared.close()
+        await session.close()
         usage.seconds = round(usage.seconds + perf_counter() - began, 6)
     if not isinstance(choice, Choice):
         raise UsageError(f"a strategy must return a Choice, not {type(choice).__name__}")
@@ -202,14 +205,13 @@ async def _choose(plugins: Plugins, shared: Shared) -> Choice:
 
 
 async def _grade(
-    choice: Choice, problem: Problem, shared: Shared
+    choice: Choice, problem: Problem, session: Session
 ) -> tuple[bool, list[bool | None]]:
-    account = shared.account
-    traces = shared.traces if account.run.grade_traces else []
+    state = session.problem
+    traces = session.traces if state.run.grade_traces else []
     answers = [trace.answer for trace in traces]
     right = {
-        answer: answer is not None
-        and await account.decided(account.grader.correct(answer, problem))
+        answer: answer is not None and await state.decided(state.grader.correct(answer, problem))
         for answer in dict.fromkeys([choice.answer, *answers])
     }
     pairs = zip(traces, answers, strict=True)

@@ -7,15 +7,15 @@ from math import isfinite
 from typing import TYPE_CHECKING, Any, Literal
 
 from ptts.core.decoding import Decoding
-from ptts.core.engine import Cue, Output, Request
+from ptts.core.engine import Output, ProbePrompt, Request
 from ptts.core.errors import ModelError
 from ptts.core.sampling import Sampling, derive_seed
 from ptts.core.thinking import Parts
 from ptts.core.tokens import DECODE_CONTEXT, Statistics, Tokens
 from ptts.core.watch import Condition, Strings, Watch, new_watch
 from ptts.runtime.clock import Clock
-from ptts.runtime.source import Piece, Place, Splice, Tape
-from ptts.scheduler.admission import Holder
+from ptts.runtime.source import Generation, Piece, Place, Splice
+from ptts.scheduler.admission import CacheUser
 from ptts.scheduler.driver import Stops
 
 if TYPE_CHECKING:
@@ -44,8 +44,8 @@ class Prompt:
         return len(self.ids)
 
 
-class LiveTape:
-    """At once a `Tape` for its trace, a `Stretch` for the scheduler, an `Event` for the clock."""
+class LiveGeneration:
+    """A `Generation` for its trace, a `Decodable` for the scheduler, an `Event` for the clock."""
 
     def __init__(
         self,
@@ -55,7 +55,7 @@ class LiveTape:
         sampling: Sampling,
         tokens: Tokens,
         *,
-        parent: Holder,
+        parent: CacheUser,
     ) -> None:
         self.tokens = tokens
         self.length = len(tokens.ids)
@@ -69,17 +69,17 @@ class LiveTape:
         self.asked: frozenset[str] = frozenset()
         self.decoding: Decoding | None = None
         self._source = source
-        self._usage, self._n = source.account.usage, source.account.run.n
+        self._usage, self._n = source.problem.usage, source.problem.run.n
         self._place = place
         self._prompt = prompt
         self._sampling = sampling
         self._inherited = self.length
-        self._cue: Cue | None = None
-        self._plays = 0
-        self._cut = False
+        self._probe_prompt: ProbePrompt | None = None
+        self._requests = 0
+        self._stopped = False
         self._answer: tuple[str | None] | None = None
 
-    def play(self, clock: Clock, limit: int | None, halt: Condition | None) -> None:
+    def decode(self, clock: Clock, limit: int | None, halt: Condition | None) -> None:
         ceiling = self._sampling.max_tokens
         if self.finish == "end":  # it was given its end token
             return
@@ -88,8 +88,8 @@ class LiveTape:
             return
         self._source.check(self._sampling, continued=self.length > sum(map(len, self.inserted)))
         self._watches: dict[Literal["end", "halt"], Watch] = {}
-        if self._cue:
-            self._watches["end"] = new_watch(self._cue.done)
+        if self._probe_prompt:
+            self._watches["end"] = new_watch(self._probe_prompt.done)
         elif stop := self._sampling.stop:
             # A stop string may have begun before the halt or the fork.
             before = self.tokens.decode(self.tokens.ids[-max(map(len, stop)) :])
@@ -98,7 +98,7 @@ class LiveTape:
             self._watches["halt"] = new_watch(halt)
         self._target = ceiling if limit is None else min(self.length + limit, ceiling)
         self._clock, self._offset = clock, clock.now - self.length
-        self._plays += 1
+        self._requests += 1
         self.finish = None
         clock.running.add(self)
         # A group that decodes together must be admitted whole.
@@ -107,31 +107,31 @@ class LiveTape:
     def watch(self) -> None:
         pass
 
-    def cut(self, length: int) -> None:
-        if self._cut:
+    def stop_at(self, length: int) -> None:
+        if self._stopped:
             self.length = min(self.length, length)
             return
         if self.finish is None:
             self._clock.running.discard(self)
-            self._clock.stir()
-        self._cut, self.length, self.finish = True, length, "halt"
+            self._clock.notify()
+        self._stopped, self.length, self.finish = True, length, "halt"
         self._source.withdraw(self)
 
     def fork(
         self, place: Place, length: int, suffix: Sequence[Piece], sampling: Mapping[str, Any]
-    ) -> "LiveTape":
+    ) -> "LiveGeneration":
         length = _without_end(self, length)
         tokens = self.tokens.head(length)
         values = self._source.changed(self._sampling, sampling)
-        child = LiveTape(self._source, place, self._prompt, values, tokens, parent=self)
+        child = LiveGeneration(self._source, place, self._prompt, values, tokens, parent=self)
         child.asked = self.asked | named(sampling)
         child.inserted = _shifted(self.inserted, 0, length, 0)
         for piece in suffix:
             at = len(tokens.ids)
             if isinstance(piece, Splice):
                 stop = _without_end(*piece)
-                tokens.splice(piece.tape.tokens, length, stop)
-                child.inserted += _shifted(piece.tape.inserted, length, stop, at - length)
+                tokens.splice(piece.generation.tokens, length, stop)
+                child.inserted += _shifted(piece.generation.inserted, length, stop, at - length)
             elif piece != "":
                 tokens.insert(self._source.encode(piece) if isinstance(piece, str) else [piece])
                 child.inserted.append(range(at, len(tokens.ids)))
@@ -140,15 +140,17 @@ class LiveTape:
             child.finish = "end"
         return child
 
-    def probe(self, place: Place, length: int) -> "LiveTape":
-        cue = self._source.format.cue(self.text(length))
+    def probe(self, place: Place, length: int) -> "LiveGeneration":
+        probe_prompt = self._source.format.probe_prompt(self.text(length))
         tokens = Tokens(self.tokens.decode, None)
         tokens.insert(self.tokens.ids[:length])
-        tokens.insert(self._source.encode(cue.lead + cue.text))
+        tokens.insert(self._source.encode(probe_prompt.lead + probe_prompt.text))
         room = self._source.model.engine.capacity.context_length - len(self.prompt_ids)
-        greedy = Sampling(temperature=0, max_tokens=min(len(tokens.ids) + cue.max_tokens, room))
-        probe = LiveTape(self._source, place, self._prompt, greedy, tokens, parent=self)
-        probe._cue, probe.asked = cue, GREEDY
+        greedy = Sampling(
+            temperature=0, max_tokens=min(len(tokens.ids) + probe_prompt.max_tokens, room)
+        )
+        probe = LiveGeneration(self._source, place, self._prompt, greedy, tokens, parent=self)
+        probe._probe_prompt, probe.asked = probe_prompt, GREEDY
         return probe
 
     def text(self, length: int) -> str:
@@ -166,12 +168,12 @@ class LiveTape:
 
     def answer(self) -> str | None:
         if self._answer is None:
-            if self._cue:
+            if self._probe_prompt:
                 said = self.tokens.decode(self.tokens.ids[self._inherited :])
-                reply = self._cue.text + said
+                reply = self._probe_prompt.text + said
             else:
                 reply = self.parts(self.length).reply
-            grader = self._source.account.grader
+            grader = self._source.problem.grader
             self._answer = (grader.extract(reply, truncated=self.finish == "cutoff"),)
         return self._answer[0]
 
@@ -189,17 +191,17 @@ class LiveTape:
         return max(int(length) - self._inherited, 0)
 
     def request(self, id_: int) -> tuple[Request, Stops | None]:
-        account = self._source.account
+        problem = self._source.problem
         request = Request(
             id_,
             array("I", self.prompt_ids) + self.tokens.ids,
             self._sampling,
             max_tokens=self._target - self.length,
-            seed=derive_seed(account.seed, self._place, self._plays),
+            seed=derive_seed(problem.seed, self._place, self._requests),
             logprobs=self.tokens.k,
-            logprobs_kind=account.run.logprobs_kind if self._sampling.reshapes else None,
+            logprobs_kind=problem.run.logprobs_kind if self._sampling.reshapes else None,
             alternatives=self.tokens.alternatives,
-            origin=(account.position, *self._place),
+            origin=(problem.position, *self._place),
             scored=self.scored,
             decoding=self.decoding,
             reply_from=len(self.prompt_ids),
@@ -215,14 +217,14 @@ class LiveTape:
     def receive(self, output: Output) -> None:
         count = len(output.tokens)
         self._usage.generated_tokens += count
-        if self._cut or output.is_eventful():
+        if self._stopped or output.is_eventful():
             self._receive_more_than_tokens(output)
         elif output.statistics and not output.statistics.is_sound():
             self._clock.fail(ModelError(_BROKEN))
         else:
             self.tokens.extend(output.tokens, output.statistics)
             self.length += count
-            self._clock.stir()
+            self._clock.notify()
 
     def _receive_more_than_tokens(self, output: Output) -> None:
         if self.is_verdict:
@@ -230,8 +232,8 @@ class LiveTape:
         else:
             self._usage.prefill_tokens += output.prefilled
         if output.finish or output.error:
-            self._source.landed(self)
-        if self._cut:
+            self._source.request_ended(self)
+        if self._stopped:
             return
         if output.error:
             self._clock.fail(output.error)
@@ -246,11 +248,11 @@ class LiveTape:
         self.length += len(output.tokens) - output.surplus
         if output.finish:
             self._stop(output)
-        self._clock.stir()
+        self._clock.notify()
 
     @property
     def _is_aside(self) -> bool:
-        return self.is_verdict or self._cue is not None
+        return self.is_verdict or self._probe_prompt is not None
 
     def _stop(self, output: Output) -> None:
         self._clock.running.remove(self)
@@ -261,17 +263,17 @@ class LiveTape:
         if output.finish != "end" and reached < self._sampling.max_tokens:
             self.finish = "halt"
             if not self._is_aside:
-                self._source.tenant.halted.add(self)
+                self._source.queue.halted.add(self)
             return
         self.finish = "end" if output.finish == "end" else "cutoff"
         if not self._is_aside:
             self._source.model.observe(self.length, self._sampling.max_tokens, self._n)
 
 
-def _without_end(tape: Tape, length: int) -> int:
+def _without_end(generation: Generation, length: int) -> int:
     """The length less any end-of-sequence token, after which nothing could follow."""
-    ended = tape.finish == "end" and length == tape.length
-    return length - (ended and not tape.tokens.decode(tape.tokens.ids[-1:]))
+    ended = generation.finish == "end" and length == generation.length
+    return length - (ended and not generation.tokens.decode(generation.tokens.ids[-1:]))
 
 
 def _shifted(spans: Sequence[range], start: int, stop: int, by: int) -> list[range]:

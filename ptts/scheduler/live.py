@@ -11,11 +11,11 @@ from ptts.core.problem import Question
 from ptts.core.recording import Recording
 from ptts.core.sampling import Sampling
 from ptts.core.tokens import Tokens
-from ptts.runtime.problem_state import Account
-from ptts.runtime.source import Opening, Place, Tape
+from ptts.runtime.problem_state import ProblemState
+from ptts.runtime.source import Generation, Place, StartRequest
 from ptts.scheduler.admission import Scheduler
 from ptts.scheduler.driver import MOST_FAILURES
-from ptts.scheduler.generation import GREEDY, LiveTape, Prompt, named
+from ptts.scheduler.generation import GREEDY, LiveGeneration, Prompt, named
 
 _FORGETTING = 0.05
 _FIRST_SHARE = 0.8
@@ -49,18 +49,18 @@ class LiveModel:
     def lost(self) -> bool:
         return self.scheduler.driver.lost
 
-    async def open(self, account: Account, recording: Recording | None) -> "LiveSource":
+    async def open(self, problem: ProblemState, recording: Recording | None) -> "LiveSource":
         await self.scheduler.room()
-        return self.join(account)
+        return self.join(problem)
 
-    def join(self, account: Account) -> "LiveSource":
+    def join(self, problem: ProblemState) -> "LiveSource":
         """Take a problem at once, as when another model has admitted it."""
-        if (wanted := account.run.needs.logprobs or 0) > self.engine.capacity.max_logprobs:
+        if (wanted := problem.run.needs.logprobs or 0) > self.engine.capacity.max_logprobs:
             raise UsageError(
                 f"{wanted} log-probabilities a token are needed, and the engine gives "
                 f"{self.engine.capacity.max_logprobs}: raise the engine argument max_logprobs"
             )
-        return LiveSource(self, account)
+        return LiveSource(self, problem)
 
     def check_alive(self) -> None:
         """A fault on a GPU lasts for the process, so every further problem would fail too."""
@@ -99,9 +99,9 @@ class LiveModel:
 class LiveSource:
     playback = None
 
-    def __init__(self, model: LiveModel, account: Account) -> None:
+    def __init__(self, model: LiveModel, problem: ProblemState) -> None:
         self.model = model
-        self.account = account
+        self.problem = problem
         self.features = model.features
         self.format = model.engine.format
         self.encode = self.format.encode
@@ -109,35 +109,35 @@ class LiveSource:
         self._sampling = self._run_sampling()
         self.max_tokens = self._sampling.max_tokens
         self.length_scale = min(self.max_tokens, model.length_scale)
-        self.instruction = self.format.instruction(account.grader)
-        self._in_flight: set[LiveTape] = set()
+        self.instruction = self.format.instruction(problem.grader)
+        self._in_flight: set[LiveGeneration] = set()
         self._idle = asyncio.Event()
-        self.tenant = model.scheduler.enter(probes="probes" in account.run.needs.features)
+        self.queue = model.scheduler.enter(probes="probes" in problem.run.needs.features)
 
     def room(self, question: Question | None = None, *, think: bool = True) -> int:
         return self._capacity.context_length - len(self._prompt(question, think).ids)
 
-    def open(self, places: Sequence[Place], opening: Opening) -> Sequence[Tape]:
-        prompt = self._prompt(opening.question, opening.think)
+    def open(self, places: Sequence[Place], start: StartRequest) -> Sequence[Generation]:
+        prompt = self._prompt(start.question, start.think)
         # Where the template has opened the thinking, a prefix from another trace repeats that.
-        given = [opening.prefix.removeprefix(prompt.opened), opening.scored]
-        sampling, needs = self.changed(self._sampling, opening.sampling), self.account.run.needs
+        given = [start.prefix.removeprefix(prompt.opened), start.scored]
+        sampling, needs = self.changed(self._sampling, start.sampling), self.problem.run.needs
         tokens = Tokens(self.format.decode, needs.logprobs, needs.alternatives)
         needed = 1 + sum(len(self.encode(text)) for text in given if text)
-        if opening.verdict:
+        if start.verdict:
             sampling = Sampling(temperature=0, max_tokens=needed)
-            k = 0 if opening.scored else min(_VERDICT_LOGPROBS, self._capacity.max_logprobs)
+            k = 0 if start.scored else min(_VERDICT_LOGPROBS, self._capacity.max_logprobs)
             tokens = Tokens(self.format.decode, k, alternatives=True)
         sampling = self._fit(prompt, needed, sampling)
-        root = LiveTape(self, (), prompt, sampling, tokens, parent=prompt)
-        root.asked = named(self.account.run.sampling) | named(opening.sampling)
-        if opening.verdict:
+        root = LiveGeneration(self, (), prompt, sampling, tokens, parent=prompt)
+        root.asked = named(self.problem.run.sampling) | named(start.sampling)
+        if start.verdict:
             root.asked = GREEDY
-        tapes = [root.fork(place, 0, given, {}) for place in places]
-        for tape in tapes:
-            tape.is_verdict, tape.decoding = opening.verdict, opening.decoding
-            tape.scored = len(self.encode(opening.scored)) if opening.scored else 0
-        return tapes
+        generations = [root.fork(place, 0, given, {}) for place in places]
+        for generation in generations:
+            generation.is_verdict, generation.decoding = start.verdict, start.decoding
+            generation.scored = len(self.encode(start.scored)) if start.scored else 0
+        return generations
 
     def changed(self, sampling: Sampling, values: Mapping[str, Any]) -> Sampling:
         """A base model keeps its own stop strings, or it would never end."""
@@ -148,7 +148,7 @@ class LiveSource:
 
     def check(self, sampling: Sampling, *, continued: bool) -> None:
         """Refuse what the engine would get wrong. A trace is `continued` by a resume or a fork."""
-        engine, kind = self.model.name, self.account.run.logprobs_kind
+        engine, kind = self.model.name, self.problem.run.logprobs_kind
         if continued and sampling.presence_penalty and not self._capacity.penalises_whole_reply:
             raise UsageError(
                 f"on the {engine} engine a presence penalty would start afresh at each resume or "
@@ -164,34 +164,34 @@ class LiveSource:
 
     async def close(self) -> None:
         try:
-            for tape in list(self._in_flight):
-                tape.cut(tape.length)
+            for generation in list(self._in_flight):
+                generation.stop_at(generation.length)
             while self._in_flight:
                 self._idle.clear()
                 await self._idle.wait()
         finally:
-            self.model.scheduler.leave(self.tenant)
+            self.model.scheduler.leave(self.queue)
 
-    def submit(self, tape: LiveTape, *, urgent: bool) -> None:
-        self._in_flight.add(tape)
-        self.tenant.halted.discard(tape)
-        self.model.scheduler.submit(self.tenant, tape, urgent=urgent)
+    def submit(self, generation: LiveGeneration, *, urgent: bool) -> None:
+        self._in_flight.add(generation)
+        self.queue.halted.discard(generation)
+        self.model.scheduler.submit(self.queue, generation, urgent=urgent)
 
-    def withdraw(self, tape: LiveTape) -> None:
-        self.tenant.halted.discard(tape)
-        if tape in self._in_flight:
-            self.model.scheduler.withdraw(self.tenant, tape)
+    def withdraw(self, generation: LiveGeneration) -> None:
+        self.queue.halted.discard(generation)
+        if generation in self._in_flight:
+            self.model.scheduler.withdraw(self.queue, generation)
 
-    def landed(self, tape: LiveTape) -> None:
-        self._in_flight.remove(tape)
+    def request_ended(self, generation: LiveGeneration) -> None:
+        self._in_flight.remove(generation)
         if not self._in_flight:
             self._idle.set()
 
     def _run_sampling(self) -> Sampling:
-        run, sampling = self.account.run, self.model.sampling
+        run, sampling = self.problem.run, self.model.sampling
         restarts = run.continues and not self._capacity.penalises_whole_reply
         if restarts and sampling.presence_penalty and "presence_penalty" not in run.sampling:
-            self.account.note(
+            self.problem.note(
                 "the model's presence penalty was left out, as resumes would reset it"
             )
             sampling = replace(sampling, presence_penalty=0.0)
@@ -201,7 +201,7 @@ class LiveSource:
 
     def _prompt(self, question: Question | None, think: bool) -> Prompt:
         if question is None:
-            question = self.account.question
+            question = self.problem.question
             if self.instruction and not question.verbatim:
                 question = replace(question, text=f"{question.text}\n\n{self.instruction}")
         return Prompt(*self.format.prompt(question, think=think))
@@ -215,6 +215,6 @@ class LiveSource:
                 f"in the model's context of {context:,}"
             )
         if room < sampling.max_tokens:
-            self.account.note(f"max_tokens was lowered to fit the context of {context:,} tokens")
+            self.problem.note(f"max_tokens was lowered to fit the context of {context:,} tokens")
             return replace(sampling, max_tokens=room)
         return sampling

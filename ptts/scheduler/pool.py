@@ -6,27 +6,27 @@ from collections.abc import Callable, Sequence
 from ptts.core.engine import Trainable
 from ptts.core.errors import EngineLostError, ModelError
 from ptts.core.recording import Recording
-from ptts.runtime.problem_state import Account
+from ptts.runtime.problem_state import ProblemState
 from ptts.scheduler.live import LiveModel, LiveSource
 
 
-class Pool:
+class ReplicaPool:
     def __init__(self, replicas: Sequence[LiveModel]) -> None:
         self._replicas = replicas
         self.name, self.features = replicas[0].name, replicas[0].features
         self.logprobs = replicas[0].logprobs
 
-    async def open(self, account: Account, recording: Recording | None) -> LiveSource:
+    async def open(self, problem: ProblemState, recording: Recording | None) -> LiveSource:
         """Of the replicas that have room first, the least busy takes the problem."""
         while True:
-            doors = {asyncio.create_task(each.scheduler.room()): each for each in self._alive()}
+            waits = {asyncio.create_task(each.scheduler.room()): each for each in self._alive()}
             try:
-                opened, _ = await asyncio.wait(doors, return_when=asyncio.FIRST_COMPLETED)
+                opened, _ = await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
             finally:
-                for door in doors:
-                    door.cancel()
-            if free := [doors[door] for door in doors if door in opened and not doors[door].lost]:
-                return min(free, key=lambda replica: replica.scheduler.load).join(account)
+                for wait in waits:
+                    wait.cancel()
+            if free := [waits[wait] for wait in waits if wait in opened and not waits[wait].lost]:
+                return min(free, key=lambda replica: replica.scheduler.load).join(problem)
 
     async def change(self, action: Callable[[Trainable], None]) -> None:
         changes = (replica.change(action) for replica in self._alive())

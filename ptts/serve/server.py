@@ -31,7 +31,7 @@ def offered(solver: Solver, default: Plan) -> dict[str, Plan]:
     """The default, with its models loaded, and each built-in strategy that the engine can serve."""
     runner = solver._runner
     runner.prepare(default)
-    runner.runtime.helpers.sealed = True  # no request may make it load a model
+    runner.dispatcher.helpers.sealed = True  # no request may make it load a model
     plans = {default.name: default}
     for name in STRATEGIES.builtin:
         with suppress(UsageError):

@@ -82,7 +82,7 @@ class Solver:
             unsafe_code=unsafe_code,
             sampling=sampling,
         )
-        self._thread, self._weights = self._runner.thread, self._runner.runtime.weights
+        self._thread, self._weights = self._runner.thread, self._runner.dispatcher.weights
         atexit.register(self.close)
 
     def __enter__(self) -> Self:

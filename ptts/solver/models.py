@@ -23,7 +23,7 @@ from ptts.engines.replay import ReplayModel
 from ptts.runtime.session import Roles
 from ptts.scheduler.dispatcher import Model
 from ptts.scheduler.live import LiveModel
-from ptts.scheduler.pool import Pool
+from ptts.scheduler.pool import ReplicaPool
 from ptts.solver.plan import Plan
 
 log = logging.getLogger("ptts")
@@ -48,9 +48,9 @@ class Models:
         ):
             raise UsageError("a recording cannot serve other prompts")
         spec, beside = parted(spec)
-        cast = _role_specs(roles, spec)
+        role_specs = _role_specs(roles, spec)
         asked = [spec]
-        for each in chain(*cast.values()):
+        for each in chain(*role_specs.values()):
             if each not in asked:  # a model that is named twice is loaded once
                 asked.append(each)
         self.spec, *others = with_shares(asked, beside)
@@ -59,8 +59,9 @@ class Models:
         with ExitStack() as self._stack:
             self.main = self._main(self.spec, replicas)
             loaded = [None, *map(self._live, others)]
-            self._players = {
-                role: [loaded[asked.index(each)] for each in specs] for role, specs in cast.items()
+            self._by_role = {
+                role: [loaded[asked.index(each)] for each in specs]
+                for role, specs in role_specs.items()
             }
             self._stack = self._stack.pop_all()
 
@@ -68,7 +69,7 @@ class Models:
     def roles(self) -> Roles:
         return {
             role: [model.join if model else None for model in models]
-            for role, models in self._players.items()
+            for role, models in self._by_role.items()
         }
 
     @property
@@ -76,7 +77,7 @@ class Models:
         """Named as by `model_specs`. The first replica stands for all. A replay has none."""
         return dict(zip(["main"], self._live_models, strict=False)) | {
             f"{role}.{at}": model or self._live_models[0]
-            for role, models in self._players.items()
+            for role, models in self._by_role.items()
             for at, model in enumerate(models)
         }
 
@@ -98,8 +99,8 @@ class Models:
         return getattr(engine, "served_as", None) or getattr(engine.format, "model", None)
 
     def check(self, plan: Plan) -> None:
-        players = (model for role in plan.needs.roles for model in self._players.get(role, ()))
-        for model in [self.main, *filter(None, players)]:
+        role_models = (model for role in plan.needs.roles for model in self._by_role.get(role, ()))
+        for model in [self.main, *filter(None, role_models)]:
             check_features(model.name, model.features, plan.needs, plan.name)
 
     def check_alive(self) -> None:
@@ -118,7 +119,7 @@ class Models:
 
         with announced(f"{replicas} replicas of {spec.model or 'the default model'}"):
             loads = self._stack.enter_context(started(spec, replicas))
-            return Pool([self._started(load) for load in loads])
+            return ReplicaPool([self._started(load) for load in loads])
 
     def _live(self, spec: ModelSpec) -> LiveModel:
         given = spec.engine
@@ -143,8 +144,10 @@ def checked_models(
     """
     main = ModelSpec(engine=flags["engine"], base_url=flags.get("base_url"))
     wanted = dict.fromkeys(role for plan in plans for role in plan.needs.roles)
-    cast = _role_specs(flags.get("roles") or {}, main)
-    if not open_to_all and (stray := next((role for role in cast if role not in wanted), None)):
+    role_specs = _role_specs(flags.get("roles") or {}, main)
+    if not open_to_all and (
+        stray := next((role for role in role_specs if role not in wanted), None)
+    ):
         raise unknown("role", stray, wanted)
     engine = main.engine
     for plan in plans:
@@ -153,8 +156,10 @@ def checked_models(
         if engine == "auto" and not _serves("vllm", plan.needs):
             engine = "transformers"
             log.info("Engine: transformers, as vLLM cannot serve %s.", plan.name)
-        players = (spec.engine for role in plan.needs.roles for spec in cast.get(role, ()))
-        for name in [engine, *players]:
+        role_models = (
+            spec.engine for role in plan.needs.roles for spec in role_specs.get(role, ())
+        )
+        for name in [engine, *role_models]:
             check_engine(name, plan.needs, plan.name)
     helpers = dict.fromkeys(helper for plan in plans for helper in plan.needs.helpers)
     arguments = {SHARE: Beside(tuple(helpers)), **(flags.get("engine_args") or {})}
@@ -174,9 +179,11 @@ def check_variety(plan: Plan, sampling: Mapping[str, Any]) -> None:
 def model_specs(flags: Mapping[str, Any]) -> dict[str, ModelSpec]:
     """What a command's model flags would load: `main`, and each role's as `ROLE.0` and so on."""
     given = {spec.name: flags[spec.name] for spec in fields(ModelSpec) if flags.get(spec.name)}
-    cast = _role_specs(flags.get("roles") or {}, main := ModelSpec(**given))
-    players = {f"{role}.{at}": one for role, each in cast.items() for at, one in enumerate(each)}
-    return {"main": main} | players
+    role_specs = _role_specs(flags.get("roles") or {}, main := ModelSpec(**given))
+    role_models = {
+        f"{role}.{at}": one for role, each in role_specs.items() for at, one in enumerate(each)
+    }
+    return {"main": main} | role_models
 
 
 def _serves(engine: str, needs: Needs) -> bool:

@@ -19,8 +19,8 @@ from ptts.core.sampling import Sampling, derive_seed
 from ptts.engines.loading import ModelSpec
 from ptts.graders import AllGraders
 from ptts.runtime.plugins import Plugins
-from ptts.runtime.problem_state import Run
-from ptts.scheduler.dispatcher import Again, Job, Outcome, Runtime
+from ptts.runtime.problem_state import RunSettings
+from ptts.scheduler.dispatcher import Again, Dispatcher, Job, Outcome
 from ptts.solver.models import Models, check_variety
 from ptts.solver.plan import Plan
 
@@ -58,7 +58,7 @@ class Runner:
             raise
         self.model = self.models.main
         self._graders = AllGraders(unsafe_code)
-        self.runtime = Runtime(
+        self.dispatcher = Dispatcher(
             self.model, self._graders, self.models.roles, self.models.check_alive
         )
         if seed is None:
@@ -88,7 +88,7 @@ class Runner:
         if self.model.name != "replay":
             check_variety(plan, asked)
         call = (self.seed, next(self._calls)) if seed is None else (whole_number("seed", seed), 0)
-        run = Run(
+        run = RunSettings(
             n=n_of(plan.strategy),
             continues=not {"resumes", "forks"}.isdisjoint(needs_of(plan.strategy).features),
             needs=plan.needs,
@@ -99,7 +99,7 @@ class Runner:
             logprobs_kind=logprobs_kind,
         )
         plugins = Plugins(plan.strategy, plan.aggregator, plan.verifier)
-        return self.runtime.run(plugins, run, jobs, one_at_a_time=one_at_a_time, again=again)
+        return self.dispatcher.run(plugins, run, jobs, one_at_a_time=one_at_a_time, again=again)
 
     def stream(self, plan: Plan, jobs: Iterable[Job], **settings: Any) -> Generator[Outcome]:
         """Each job's outcome as it ends, in constant memory."""
@@ -128,7 +128,7 @@ class Runner:
         self._closed = True
         self.thread.cancel_all()
         try:
-            self.runtime.helpers.close()
+            self.dispatcher.helpers.close()
             self._graders.close()
             self.models.close()
         finally:

@@ -87,8 +87,8 @@ def test_a_base_model_gets_a_plain_prompt_and_stops_at_its_next_question(chat):
 
 def test_a_cue_closes_a_thought_only_if_it_is_open(chat):
     model = chat(SWITCHABLE)
-    assert model.cue("<think>Hmm").lead == "\n</think>\n\n"
-    assert "</think>" not in model.cue("<think>Hmm</think>So").lead
+    assert model.probe_prompt("<think>Hmm").lead == "\n</think>\n\n"
+    assert "</think>" not in model.probe_prompt("<think>Hmm</think>So").lead
 
 
 @pytest.mark.parametrize(
@@ -102,7 +102,7 @@ def test_a_cue_closes_a_thought_only_if_it_is_open(chat):
 def test_a_probe_ends_as_soon_as_its_answer_is_whole(chat, template, said, kept):
     model = chat(template)
     tokens = tokens_of(model, said)
-    length = first_hit(model.cue("").done, tokens, 0, len(tokens.ids))
+    length = first_hit(model.probe_prompt("").done, tokens, 0, len(tokens.ids))
     assert model.decode(tokens.ids[:length]) == kept
 
 

@@ -148,7 +148,7 @@ def test_a_user_can_name_the_family_or_its_markers(chat):
     assert chat("qwen3", family="none").length_scale == 2048
     own = chat("llama3", thinking_markers=("<muse>", "</muse>"))
     assert solved(own, f"<muse>{DRAFT}</muse>It is 13.")[0].answer == "13"
-    assert own.cue("<muse>Hmm").lead == "\n</muse>\n\n"
+    assert own.probe_prompt("<muse>Hmm").lead == "\n</muse>\n\n"
     with pytest.raises(ptts.PttsError, match="qwen3"):
         ptts.Solver(family="qwen")
     with pytest.raises(ptts.PttsError, match="two texts"):

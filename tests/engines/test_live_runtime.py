@@ -48,11 +48,11 @@ def test_vllm_holds_no_request_afterwards(on_vllm, ending):
 def test_a_fork_hits_the_prefix_cache(live):
     async def body(ctx):
         [parent] = await ctx.wait(ctx.start(limit=40))
-        before = ctx._shared.account.usage.prefill_tokens
+        before = ctx._session.problem.usage.prefill_tokens
         children = await ctx.wait(ctx.fork(parent, 2, limit=2))
         assert [child.ids[:40] for child in children] == [parent.ids] * 2
         # vLLM reuses whole blocks of 32. Anything less than 40 includes generated tokens.
-        assert 0 < (ctx._shared.account.usage.prefill_tokens - before) / 2 <= 32
+        assert 0 < (ctx._session.problem.usage.prefill_tokens - before) / 2 <= 32
 
     assert live.solve([STORY], as_strategy(body), temperature=0)[0].error is None
 

@@ -172,7 +172,7 @@ def noisy_problem(seed):
 
 def rewritten(problem, outcome):
     """Without the reference, and with all that the run did not pay for changed."""
-    seen = {id(trace._tape._sample): trace for trace in outcome.traces}
+    seen = {id(trace._generation._sample): trace for trace in outcome.traces}
 
     def alter(each):
         trace = seen.get(id(each))

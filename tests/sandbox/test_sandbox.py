@@ -15,7 +15,7 @@ import pytest
 from ptts.core.errors import UndecidedError, UsageError
 from ptts.core.problem import CodeTask, CodeTest, Problem, Question
 from ptts.graders.code import CodeGraders, Limits, SandboxError, check_sandbox
-from ptts.sandbox.pool import Runner
+from ptts.sandbox.pool import SandboxPool
 
 TASK = CodeTask("add")
 TESTS = (CodeTest("assert add(1, 2) == 3"),)
@@ -31,7 +31,7 @@ def adding(first=""):
 
 @pytest.fixture(scope="module")
 def runner():
-    with closing(Runner(LIMITS, workers=1)) as runner:
+    with closing(SandboxPool(LIMITS, workers=1)) as runner:
         yield runner
 
 
@@ -88,7 +88,7 @@ def test_a_program_fails_alone(runner, first, expected):
 
 def test_the_memory_limit_covers_all_processes_together():
     hoard = children(4, "x = b'x' * 50_000_000; time.sleep(20)") + "\ntime.sleep(20)"
-    with closing(Runner(Limits(memory_bytes=2**27))) as runner:
+    with closing(SandboxPool(Limits(memory_bytes=2**27))) as runner:
         assert status(runner, adding(hoard)) == "memory"
 
 
@@ -133,7 +133,7 @@ def test_the_host_is_out_of_sight(runner, tmp_path, monkeypatch):
 
 def test_the_environment_is_clean(monkeypatch):
     monkeypatch.setenv("PTTS_CANARY", "1")
-    with closing(Runner(LIMITS)) as runner:
+    with closing(SandboxPool(LIMITS)) as runner:
         clean = "assert 'PTTS_CANARY' not in os.environ and os.getuid() != 0"
         assert status(runner, adding(clean)) == "passed"
 
@@ -191,7 +191,7 @@ def test_waiting_in_the_queue_or_for_a_core_fails_no_program():
     async def crowd(runner):
         return await asyncio.gather(*(runner.check(busy, TASK, TESTS) for _ in range(50)))
 
-    with closing(Runner(Limits(seconds=0.2), workers=8)) as runner:
+    with closing(SandboxPool(Limits(seconds=0.2), workers=8)) as runner:
         assert all(outcome.passed for outcome in asyncio.run(crowd(runner)))
 
 
@@ -230,7 +230,7 @@ def test_no_process_outlives_a_cancellation():
             await task
         assert not [pid for pid in processes if os.path.exists(f"/proc/{pid}")]
 
-    with closing(Runner(LIMITS, workers=1)) as runner:
+    with closing(SandboxPool(LIMITS, workers=1)) as runner:
         asyncio.run(cancel(runner))
         assert status(runner, adding()) == "passed"
 
@@ -242,7 +242,7 @@ def test_a_fault_of_the_sandbox_is_an_error_and_not_a_verdict():
         os.kill(int(min(descendants(sandbox._process.pid), key=int)), 9)
         await task
 
-    with closing(Runner(LIMITS, workers=1)) as runner:
+    with closing(SandboxPool(LIMITS, workers=1)) as runner:
         with pytest.raises(SandboxError):
             asyncio.run(fault(runner))
         assert status(runner, adding()) == "passed"

@@ -43,7 +43,7 @@ def serving(solver, api_key=None, max_queue=500):
         finally:
             running.should_exit = True
             thread.join()
-            solver._runner.runtime.helpers.sealed = False
+            solver._runner.dispatcher.helpers.sealed = False
 
 
 @pytest.fixture(scope="module")

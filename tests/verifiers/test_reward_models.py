@@ -164,7 +164,7 @@ def test_best_of_n_on_vllm_takes_the_best_of_an_orm_on_vllm(on_vllm, tiny_reward
 
     async def body(ctx):
         choice = await BestOfN(n=4).solve(ctx)
-        traces = ctx._shared.traces
+        traces = ctx._session.traces
         seen[ctx.question.text] = traces, await ctx.score(traces)
         return choice
 

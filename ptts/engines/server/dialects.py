@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from math import inf
 from typing import Any, ClassVar
 
-from ptts.core.engine import Format, Output, Request
+from ptts.core.engine import Output, PromptFormat, Request
 from ptts.core.sampling import NEUTRAL
 from ptts.core.tokens import Statistics
 from ptts.engines.chat import ChatFormat
@@ -35,7 +35,7 @@ class Reading:
 @dataclass
 class Dialect(ABC):
     model: str
-    format: Format
+    format: PromptFormat
 
     name: ClassVar[str]
     path: ClassVar[str] = "completions"

@@ -71,7 +71,7 @@ class PieceFormat:
         # A watch is led in by the last ids of the prompt, which are no pieces.
         return "".join(known[id_] for id_ in ids if id_ < len(known))
 
-    def cue(self, text: str) -> NoReturn:
+    def probe_prompt(self, text: str) -> NoReturn:
         _refuse()
 
     def id_of(self, piece: str) -> int:

@@ -6,7 +6,7 @@ import threading
 from ptts.core.errors import UsageError
 from ptts.core.problem import Question
 from ptts.graders.code.grader import CodeGrader
-from ptts.sandbox.pool import Runner, check_sandbox
+from ptts.sandbox.pool import SandboxPool, check_sandbox
 from ptts.sandbox.process import Limits, SandboxError
 
 __all__ = ["CodeGrader", "CodeGraders", "Limits", "SandboxError", "check_sandbox"]
@@ -26,22 +26,24 @@ class CodeGraders:
         self._unsafe = unsafe
         self._limits = limits or Limits()
         self._workers = workers
-        self._runner: Runner | None = None
+        self._sandbox: SandboxPool | None = None
         self._lock = threading.Lock()
 
     def __call__(self, question: Question) -> CodeGrader:
         if question.code is None:
             raise UsageError("only a code question has a code grader")
         with self._lock:
-            if self._runner is None:
-                self._runner = Runner(self._limits, confined=self._confine(), workers=self._workers)
-            return CodeGrader(question.code, self._runner)
+            if self._sandbox is None:
+                self._sandbox = SandboxPool(
+                    self._limits, confined=self._confine(), workers=self._workers
+                )
+            return CodeGrader(question.code, self._sandbox)
 
     def close(self) -> None:
         with self._lock:
-            runner, self._runner = self._runner, None
-        if runner:
-            runner.close()
+            sandbox, self._sandbox = self._sandbox, None
+        if sandbox:
+            sandbox.close()
 
     def _confine(self) -> bool:
         try:

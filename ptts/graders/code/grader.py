@@ -11,7 +11,7 @@ from ptts.graders.code.extraction import find_program
 from ptts.graders.code.generation import generate_tests
 from ptts.graders.code.syntax import normalised
 from ptts.runtime.context import Context
-from ptts.sandbox.pool import Outcome, Runner
+from ptts.sandbox.pool import SandboxPool, TestOutcome
 
 # A few tell programs apart. An aggregator that ranks by them asks for more.
 _TEST_SAMPLES = 4
@@ -22,14 +22,14 @@ _GENERATED_SHARE_OF_TIME = 0.1
 class CodeGrader(Grader):
     """An answer is a whole program. Two are the same if they behave alike."""
 
-    def __init__(self, task: CodeTask, runner: Runner) -> None:
+    def __init__(self, task: CodeTask, sandbox: SandboxPool) -> None:
         self.generated = Counter[CodeTest]()
         """Each generated test, and how often the model wrote it."""
         self._task = task
-        self._runner = runner
+        self._sandbox = sandbox
         self._normalised = cache(normalised)
-        self._on_public: dict[str, Outcome] = {}
-        self._on_generated: dict[str, tuple[Outcome, ...]] = {}
+        self._on_public: dict[str, TestOutcome] = {}
+        self._on_generated: dict[str, tuple[TestOutcome, ...]] = {}
 
     def instruction(self, for_maths: str) -> str:
         name = self._task.entry_point
@@ -60,7 +60,7 @@ class CodeGrader(Grader):
 
     async def admits(self, answer: str) -> bool:
         if answer not in self._on_public:
-            outcome = await self._runner.check(answer, self._task, self._task.public_tests)
+            outcome = await self._sandbox.check(answer, self._task, self._task.public_tests)
             self._on_public[answer] = outcome
         return _verdict(self._on_public[answer])
 
@@ -72,13 +72,13 @@ class CodeGrader(Grader):
     async def correct(self, answer: str, problem: Problem) -> bool:
         if not problem.hidden_tests:
             raise UndecidedError("the problem has no hidden tests to grade a program by")
-        return _verdict(await self._runner.check(answer, self._task, problem.hidden_tests))
+        return _verdict(await self._sandbox.check(answer, self._task, problem.hidden_tests))
 
-    async def outcomes(self, answer: str) -> tuple[Outcome, ...]:
+    async def outcomes(self, answer: str) -> tuple[TestOutcome, ...]:
         """How a program does on each of `generated`."""
         if self.generated and answer not in self._on_generated:
-            seconds = self._runner.limits.seconds * _GENERATED_SHARE_OF_TIME
-            outcomes = await self._runner.observe(answer, self._task, [*self.generated], seconds)
+            seconds = self._sandbox.limits.seconds * _GENERATED_SHARE_OF_TIME
+            outcomes = await self._sandbox.observe(answer, self._task, [*self.generated], seconds)
             self._on_generated[answer] = outcomes
         return self._on_generated.get(answer, ())
 
@@ -91,7 +91,7 @@ class CodeGrader(Grader):
         return self._normalised(answer)
 
 
-def _verdict(outcome: Outcome) -> bool:
+def _verdict(outcome: TestOutcome) -> bool:
     if outcome.status == "stalled":  # a sleeping program, or else an overloaded machine
         raise UndecidedError("a program neither ended nor used up its CPU time, and did not pass")
     return outcome.passed

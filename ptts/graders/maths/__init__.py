@@ -11,7 +11,7 @@ from ptts.graders.maths.canonical import LONGEST_TIDIED, canonical, is_rational
 from ptts.graders.maths.extraction import MathsExtractor
 from ptts.graders.maths.meaning import Meaning, agree, estimates
 from ptts.graders.maths.notation import tidy
-from ptts.graders.maths.pool import Pool
+from ptts.graders.maths.pool import MathsPool
 
 _ROUNDED = re.compile(r"(-?\d*\.\d{2,40}) ?(%?)")
 _ROUNDED_REFERENCE_DIGITS = 3
@@ -23,7 +23,7 @@ class MathsGrader(Grader):
 
     def __init__(self, *, workers: int = 4, seconds: float = 5) -> None:
         self._extractor = MathsExtractor()
-        self._pool = Pool(workers, seconds)
+        self._pool = MathsPool(workers, seconds)
         self._remembered = lru_cache(maxsize=2**15)(self._pool.submit)
 
     def extract(self, text: str, *, truncated: bool) -> str | None:

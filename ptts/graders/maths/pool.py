@@ -18,7 +18,7 @@ from ptts.core.errors import PttsError
 from ptts.graders.maths.meaning import Meaning, Unknown
 
 
-class Pool:
+class MathsPool:
     """Starts workers as they are needed. Any thread may use it, and so may a forked process."""
 
     def __init__(self, workers: int, seconds: float) -> None:
