@@ -12,8 +12,8 @@ from ptts.core.grader import Grader
 from ptts.core.problem import Question
 from ptts.core.sampling import NEUTRAL, Sampling
 from ptts.core.tokens import Token
+from ptts.engines.chat_templates import Rendered, template_of
 from ptts.engines.loading import ModelSpec, read_config
-from ptts.engines.templates import Rendered, template_of
 
 BOX_INSTRUCTION = "Work through the problem step by step, then give the final answer in \\boxed{}."
 

@@ -14,8 +14,8 @@ from typing import Any
 from ptts.core.errors import ModelError
 from ptts.core.needs import Helper
 from ptts.engines import GPU_MODEL, vllm_obstacle
+from ptts.engines.checkpoints import weight_bytes
 from ptts.engines.loading import ModelSpec
-from ptts.engines.weights import weight_bytes
 
 log = logging.getLogger("ptts")
 

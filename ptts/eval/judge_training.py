@@ -13,8 +13,8 @@ from typing import Any
 
 from ptts.core.errors import ModelError, UsageError, install_hint
 from ptts.core.problem import Problem
+from ptts.engines.checkpoints import refuse_missing
 from ptts.engines.loading import explained, read_config
-from ptts.engines.weights import refuse_missing
 from ptts.eval.judge_pairs import Pair, auroc, labelled_pairs, split_by_problem, subsample
 from ptts.eval.judge_settings import Training
 from ptts.judges.trained import CARD, JUDGE_FORMAT, SAME, TrainedJudge

@@ -7,7 +7,7 @@ from typing import Any
 
 from ptts.core.errors import PttsError
 from ptts.engines import DEMO_MODEL, GPU_MODEL
-from ptts.engines.identity import weights_of
+from ptts.engines.fingerprint import weights_of
 from ptts.engines.loading import ModelSpec
 from ptts.eval import format_1
 from ptts.eval.settings import as_flags

@@ -10,7 +10,7 @@ from transformers import AutoModelForCausalLM, AutoModelForSequenceClassificatio
 
 from ptts.core.errors import ModelError
 from ptts.engines import announced, devices
-from ptts.engines.weights import for_text, refuse_missing
+from ptts.engines.checkpoints import for_text, refuse_missing
 from ptts.scoring.checkpoint import Checkpoint
 from ptts.scoring.heads import QwenStepModel, SkyworkStepModel
 from ptts.scoring.reading import Head, Logits, Reading

@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Any
 
 from ptts.engines.vllm import setup as vllm_setup
-from ptts.engines.vllm.weights import check_loaded
+from ptts.engines.vllm.weight_checks import check_loaded
 from ptts.scoring.checkpoint import Checkpoint
 from ptts.scoring.reading import Head, Logits, Reading
 from ptts.scoring.transformers_reader import CLASSES

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from ptts.engines import DEMO_MODEL, GPU_MODEL, load_engine
-from ptts.engines.identity import weights_of
+from ptts.engines.fingerprint import weights_of
 from ptts.strategies import STRATEGIES
 from tests.scripted import ScriptedEngine, says
 from tests.served import GOOD, mock_server

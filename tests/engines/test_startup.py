@@ -11,9 +11,9 @@ import torch
 
 import ptts
 from ptts.engines import DEMO_MODEL
+from ptts.engines.checkpoints import weight_bytes
 from ptts.engines.vllm import setup as vllm_setup
-from ptts.engines.vllm.streams import join_stream
-from ptts.engines.weights import weight_bytes
+from ptts.engines.vllm.cuda_streams import join_stream
 from ptts.eval.settings import run_settings
 from ptts.files.problems import open_problems
 from ptts.solver.models import checked_models

@@ -91,7 +91,7 @@ def test_a_generator_that_lacks_weights_is_refused(tiny_model, engine, rename, m
 
 @pytest.mark.parametrize("kind", ["llama", "gemma3_text", "phi3", "mixtral", "gpt_oss", "gemma3"])
 def test_vllm_takes_tied_fused_and_multimodal_checkpoints_only_whole(kind, tmp_path):
-    from ptts.engines.vllm.weights import check_loaded
+    from ptts.engines.vllm.weight_checks import check_loaded
 
     built(kind).save_pretrained(tmp_path)
     check_loaded(files_of(tmp_path))
@@ -103,7 +103,7 @@ def test_vllm_takes_tied_fused_and_multimodal_checkpoints_only_whole(kind, tmp_p
 
 
 def test_vllm_misses_no_expert_and_no_pickled_weight(tmp_path):
-    from ptts.engines.vllm.weights import check_loaded
+    from ptts.engines.vllm.weight_checks import check_loaded
 
     built("mixtral").save_pretrained(tmp_path)
     path = Path(rewrite(tmp_path, without("1.block_sparse_moe.experts.3.w2"))) / "model.safetensors"
@@ -114,7 +114,7 @@ def test_vllm_misses_no_expert_and_no_pickled_weight(tmp_path):
 
 
 def test_vllm_takes_a_quantised_checkpoint_only_whole(tmp_path):
-    from ptts.engines.vllm.weights import check_loaded
+    from ptts.engines.vllm.weight_checks import check_loaded
 
     built("llama").save_pretrained(tmp_path)
     weights = load_file(tmp_path / "model.safetensors")
@@ -210,7 +210,7 @@ def test_a_reward_model_that_lacks_weights_is_refused(tmp_path, monkeypatch, eng
 
 
 def test_vllm_takes_no_language_models_head_for_a_classifiers(tmp_path):
-    from ptts.engines.vllm.weights import check_loaded
+    from ptts.engines.vllm.weight_checks import check_loaded
 
     built("llama").save_pretrained(tmp_path)
     with pytest.raises(ptts.PttsError, match=r"no weights for score\.weight"):

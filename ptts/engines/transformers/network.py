@@ -10,10 +10,10 @@ from transformers import AutoModelForCausalLM
 from ptts.core.errors import ModelError, UsageError
 from ptts.engines import devices
 from ptts.engines.chat import ChatFormat
+from ptts.engines.checkpoints import refuse_missing, refuse_stray
 from ptts.engines.loading import ModelSpec, explained, find_adapter
 from ptts.engines.longrope import longrope_threshold, short_context
 from ptts.engines.transformers.cache import ATTENTION, Pass, RowCache, unsupported
-from ptts.engines.weights import refuse_missing, refuse_stray
 
 PREFILL_CHUNK = 512
 _PLAIN_LAYERS = {"full_attention", "sliding_attention"}

@@ -7,8 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from ptts.core.errors import ModelError
-from ptts.engines.vllm.weights import meta_model
-from ptts.engines.weights import for_text, refuse_missing, refuse_stray, tensor_sizes, weight_files
+from ptts.engines.checkpoints import (
+    for_text,
+    refuse_missing,
+    refuse_stray,
+    tensor_sizes,
+    weight_files,
+)
+from ptts.engines.vllm.weight_checks import meta_model
 
 _MATRIX = re.compile(r"(?:base_model\.model\.)?(.+)\.lora_(?:embedding_)?([AB])(?:\.weight)?")
 # Experts are stored one by one or fused, under names that vLLM checks itself.

@@ -13,10 +13,10 @@ from ptts.core.tokens import Statistics
 from ptts.engines import FEATURES
 from ptts.engines.chat import ChatFormat
 from ptts.engines.loading import explained
+from ptts.engines.vllm.cuda_streams import join_stream, settled
 from ptts.engines.vllm.logprobs import LogprobsMode
-from ptts.engines.vllm.random import isolate_sampler
-from ptts.engines.vllm.streams import join_stream, settled
-from ptts.engines.vllm.weights import check_whole
+from ptts.engines.vllm.sampler_rng import isolate_sampler
+from ptts.engines.vllm.weight_checks import check_whole
 
 _instances = count()
 # vLLM keeps the context of a forward pass in a global, so engines of one process take turns.

@@ -19,7 +19,7 @@ from ptts.engines.longrope import longrope_threshold, short_context
 from ptts.engines.ray.start import private_ray
 from ptts.engines.vllm.adapter import check_adapter
 from ptts.engines.vllm.engine import VllmEngine
-from ptts.engines.vllm.weights import check_loaded
+from ptts.engines.vllm.weight_checks import check_loaded
 from ptts.scheduler.live import default_limit
 
 log = logging.getLogger("ptts")

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from ptts.core.errors import ModelError, UsageError
-from ptts.engines.weights import for_text, refuse_missing, required, tensor_sizes, weight_files
+from ptts.engines.checkpoints import for_text, refuse_missing, required, tensor_sizes, weight_files
 
 _WHOLE_FILES = ("auto", "hf", "safetensors", "fastsafetensors", "runai_streamer")
 _LAYER = re.compile(r"\.(\d+)\.")
