@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from ptts.core.boxes import find_boxes
 from ptts.core.engine import ProbePrompt
 from ptts.core.errors import UsageError, describe
 from ptts.core.families import Family, thinking_of
@@ -141,12 +142,11 @@ def messages_of(question: Question, system_prompt: str | None) -> list[dict[str,
 
 class _BoxClosed:
     def __init__(self) -> None:
-        self._depth = 1
+        self._text = "\\boxed{"
 
     def __call__(self, token: Token) -> bool:
-        text = token.text
-        self._depth += text.count("{") - text.count("}")
-        return self._depth <= 0
+        self._text += token.text
+        return "}" in token.text and find_boxes(self._text)[0].content is not None
 
 
 class _SentenceEnded:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from ptts.core.families import THINK
 from ptts.core.problem import Question
 from ptts.core.sampling import NEUTRAL
 from ptts.engines.chat import ChatFormat
@@ -94,7 +95,8 @@ def _defaults(model: LiveModel, flags: Mapping[str, Any]) -> dict[str, Any]:
 
 def _limit(chat: ChatFormat) -> int:
     prompt = chat.tokenizer.decode(chat.prompt(Question("?"))[0])
-    if "think>" in str(chat.tokenizer.chat_template) and not prompt.rstrip().endswith("</think>"):
+    can_think = THINK.open.removeprefix("<") in str(chat.tokenizer.chat_template)  # either marker
+    if can_think and not prompt.rstrip().endswith(THINK.close):
         return 32_768
     layers, width = (getattr(chat.config, key, 0) for key in ("num_hidden_layers", "hidden_size"))
     return 256 if 0 < 12 * layers * width**2 < 500_000_000 else 2_048

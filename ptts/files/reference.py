@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from ptts.core.boxes import find_boxes
 from ptts.files.choices import right_letter
 from ptts.files.row import Row, as_text, shown
 
@@ -55,15 +56,4 @@ def _marked(text: str) -> list[str]:
     """The answers that a worked solution marks: after GSM8K's `####`, or in MATH's boxes."""
     if "####" in text and (match := _GSM8K_MARK.search(text)):
         return [match[1].strip()]
-    return list(filter(None, map(_argument, text.split("\\boxed")[1:])))
-
-
-def _argument(after_command: str) -> str:
-    rest, depth = after_command.lstrip(), 0
-    if not rest.startswith("{"):
-        return rest.partition("$")[0].strip()
-    for brace in re.finditer(r"\\.|[{}]", rest):
-        depth += {"{": 1, "}": -1}.get(brace[0], 0)
-        if depth == 0:
-            return rest[1 : brace.start()].strip()
-    return ""
+    return [content for box in find_boxes(text) if (content := (box.content or "").strip())]

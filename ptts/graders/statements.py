@@ -6,14 +6,13 @@ This runs on the event loop, so each step is one pass over the reply or reads a 
 import re
 from abc import ABC, abstractmethod
 from collections import deque
-from typing import NamedTuple
+
+from ptts.core.boxes import Box, find_boxes
 
 WINDOW = 400
 
 _MOST_TRIED = 8
 _SPECIAL_TOKEN = re.compile(r"<[|\uff5c][^<>\s]{1,40}[|\uff5c]>|</s>|<end_of_turn>")
-_BOX = re.compile(r"\\(?:boxed|fbox|framebox)(?:\s{0,9}(?P<brace>\{)| (?P<bare>[^\s${}]{1,40}))")
-_BRACE = re.compile(rf"{_BOX.pattern}|\\.|[{{}}]")
 _DELIMITERS = re.compile(r"\\[()\[\],; ]|\\q?quad|\\text|[$*{}\s]")
 _JOINING = re.compile(r"(?:[,;]|,?and|,?or)(?:[a-zA-Z](?:_\w)?=)?")
 _NAMING = re.compile(r"\b[a-zA-Z](?:_\w)? ?= ?\$?$")
@@ -46,13 +45,6 @@ _LAST_DIGIT = re.compile(r".*\d", re.DOTALL)
 _RECOVERY = re.compile(r"\b(?:but|however|so|therefore|thus)\b|=|[.!?]\s+\S", re.IGNORECASE)
 
 
-class _Mark(NamedTuple):
-    start: int
-    end: int
-    content: str | None
-    """None where the reply ends inside it."""
-
-
 class Extractor(ABC):
     """Finds the last statement. A subclass knows what an answer of its kind looks like."""
 
@@ -78,18 +70,16 @@ class Extractor(ABC):
             return self._stated(hashed[-1])
         return self._last_announced(reply) or self._unless_refused(reply)
 
-    def _last_tag(self, reply: str) -> _Mark | None:
+    def _last_tag(self, reply: str) -> Box | None:
         if (start := reply.rfind("<answer>")) < 0:
             return None
         content, closing, rest = reply[start + len("<answer>") :].partition("</answer>")
         if not closing:
-            return _Mark(start, len(reply), None)
+            return Box(start, len(reply), None)
         if _PLACEHOLDER.fullmatch(content[:WINDOW]):
             return None
         boxed = _last_boxes(content)
-        return _Mark(
-            start, len(reply) - len(rest), boxed.content if boxed else self._stated(content)
-        )
+        return Box(start, len(reply) - len(rest), boxed.content if boxed else self._stated(content))
 
     def _stated(self, content: str) -> str:
         content = content.strip()
@@ -126,7 +116,7 @@ class Extractor(ABC):
         return self.in_passing(rest)
 
 
-def _last_boxes(reply: str) -> _Mark | None:
+def _last_boxes(reply: str) -> Box | None:
     """The last box, with those before it that only "and", "or" or a comma keeps apart."""
     boxes = _boxes(reply)
     if not boxes or boxes[-1].content is None:
@@ -141,30 +131,14 @@ def _last_boxes(reply: str) -> _Mark | None:
         name = _NAMING.search(reply[max(box.start - 12, 0) : box.start])
         items.append(f"{name[0] if name else ''}{box.content}")
     joint = " or " if "or" in reply[run[1].end : run[0].start] else ", "
-    return _Mark(run[-1].start, run[0].end, joint.join(items))
+    return Box(run[-1].start, run[0].end, joint.join(items))
 
 
-def _boxes(reply: str) -> list[_Mark]:
-    """The outermost boxes that hold something, in order."""
-    if not (first := _BOX.search(reply)):
-        return []
-    spans: list[tuple[int, int, slice]] = []
-    opened: list[re.Match[str]] = []
-    for token in _BRACE.finditer(reply, first.start()):
-        if token["bare"]:
-            spans.append((*token.span(), slice(*token.span("bare"))))
-        elif token["brace"] or token[0] == "{":
-            opened.append(token)
-        elif token[0] == "}" and opened and (opening := opened.pop())["brace"]:
-            while spans and spans[-1][0] > opening.start():
-                spans.pop()
-            spans.append((opening.start(), token.end(), slice(opening.end(), token.start())))
+def _boxes(reply: str) -> list[Box]:
+    """Those that hold something. One that is never closed counts only if it is the last."""
     boxes = [
-        _Mark(start, end, reply[inside])
-        for start, end, inside in spans
-        if not _PLACEHOLDER.fullmatch(reply[inside][:WINDOW].lower())
+        box
+        for box in find_boxes(reply)
+        if box.content is None or not _PLACEHOLDER.fullmatch(box.content[:WINDOW].lower())
     ]
-    unclosed = max((token.start() for token in opened if token["brace"]), default=-1)
-    if unclosed >= (boxes[-1].end if boxes else 0):
-        boxes.append(_Mark(unclosed, len(reply), None))
-    return boxes
+    return [box for box in boxes[:-1] if box.content is not None] + boxes[-1:]

@@ -95,6 +95,7 @@ def test_a_cue_closes_a_thought_only_if_it_is_open(chat):
     ("template", "said", "kept"),
     [
         (SWITCHABLE, "\\frac{1}{2}} and so on", "\\frac{1}{2}}"),
+        (SWITCHABLE, "\\left.x\\right\\} + 1} and so on", "\\left.x\\right\\} + 1}"),
         (TURNS, " 2.5 dollars. Next", " 2.5 dollars."),
         (TURNS, ":\n12\nNext", ":\n12\n"),
     ],

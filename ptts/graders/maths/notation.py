@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections.abc import Callable
 
+from ptts.core.boxes import BOX_COMMANDS
+
 FUNCTIONS = "(?:arc)?(?:sin|cos|tan|cot|sec|csc)h?|ln|lg|log|exp|gcd|lcm|min|max"
 
 _SYMBOLS = str.maketrans(
@@ -109,7 +111,7 @@ _LATEX = _rules(
     (r"^\\text\{ ?([-+]?[\d.,/]*\d) ([^{}]+)\}$", r"\1\\text{ \2}"),
     (r"^\\text\{([^{}]*)\}$", r"\1"),
 )
-_WRAPPER = r"\\(?:boxed|fbox|mathbf|mathit|mathsf|boldsymbol|bm|underline) ?\{"
+_WRAPPER = rf"\\(?:{BOX_COMMANDS}|mathbf|mathit|mathsf|boldsymbol|bm|underline) ?\{{"
 _GROUPING = re.compile(rf"({_WRAPPER})|\\.|[{{}}]")
 
 
