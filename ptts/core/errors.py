@@ -20,6 +20,10 @@ class ModelError(PttsError):
     """A model or its engine could not be loaded, or failed while it ran."""
 
 
+class UnavailableError(ModelError):
+    """A server cannot be reached, is too busy, or wants another key."""
+
+
 class EngineLostError(ModelError):
     """An engine has gone for good. Its problems are run again if there is another."""
 

@@ -24,6 +24,8 @@ class Family:
     """Arguments of the chat template. Where they do not stop it, an empty thought does."""
     thinks_if: str = ""
     """A pattern that a prompt must hold for the model to open its thinking by itself."""
+    needs_opening: bool = False
+    """Whether it may think without writing the marker, so that a prompt has to."""
     usual_length: int = 16_384
     """Of a trace that thinks about a competition problem, in tokens."""
     sampling: Mapping[str, Any] = field(default_factory=dict)
@@ -59,10 +61,11 @@ FAMILIES = {
         thinks_if=r'\[THINK\]|"reasoning_effort": "(?!none)',
         sampling={"temperature": 0.7, "top_p": 0.95},
         in_template=(r"\[THINK\]",),
-        in_name="magistral|ministral.*reasoning",
+        in_name=r"magistral|ministral.*reasoning|mistral-medium-3\.[5-9]",
     ),
     "deepseek-r1": Family(
         switch_off={"enable_thinking": False, "thinking": False},
+        needs_opening=True,
         usual_length=14_336,
         sampling={"temperature": 0.6, "top_p": 0.95},
         in_template=("<\uff5cAssistant\uff5c>", "think>"),
@@ -78,7 +81,7 @@ FAMILIES = {
         usual_length=11_264,
         sampling={"temperature": 0.8, "top_p": 0.95},
         in_template=("Phi, an AI math expert|(?s:You are Phi.*<think>)",),
-        in_name="phi-4.*reasoning",
+        in_name="phi-?4.*reasoning",
     ),
     "nemotron": Family(
         thinks_if=_UNLESS_TOLD,

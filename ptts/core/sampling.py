@@ -22,7 +22,7 @@ class Sampling(Configurable):
 
     @property
     def is_greedy(self) -> bool:
-        return self.temperature < 1e-5 or self.top_k == 1
+        return min(self.temperature, self.top_p) < 1e-5 or self.top_k == 1 or self.min_p >= 1
 
     @property
     def reshapes(self) -> bool:

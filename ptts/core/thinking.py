@@ -55,7 +55,7 @@ class Thinking:
                 return Parts(text.strip(), "", self.markers[0])
         while markers_ := self._opened(text):
             text = text.lstrip().removeprefix(markers_.open)
-            if (end := next(_unquoted(markers_.close, text), None)) is None:
+            if (end := next(_unquoted(markers_.close, text, markers_.open), None)) is None:
                 return Parts("\n".join([*thoughts, text]).strip(), "", markers_)
             thoughts.append(_thought(text[:end], markers_))
             text = text[end + len(markers_.close) :]
@@ -86,14 +86,19 @@ def _thought(text: str, markers: Markers) -> str:
     return text.removesuffix(markers.closing.partition(markers.close)[0])
 
 
-def _unquoted(marker: str, text: str) -> Iterator[int]:
-    """Where the marker stands, other than in a string or a span of code."""
+def _unquoted(marker: str, text: str, opener: str = "") -> Iterator[int]:
+    """Where the marker stands, other than in a string or a span of code.
+
+    After an `opener` it is expected, and two primes are no quotation: one must hold the opener
+    too, or end at the marker.
+    """
     for found in re.finditer(re.escape(marker), text):
         at, end = found.span()
         start = max(at - _REACH, 0)
         start = max(start, text.rfind("\n", start, at) + 1)
         quotations = _QUOTED.finditer(text, start, end + _REACH)
-        if not any(each.start() < at and end < each.end() for each in quotations):
+        around = [each for each in quotations if each.start() < at and end < each.end()]
+        if not any(opener in each[0] or each.end() == end + 1 for each in around):
             yield at
 
 

@@ -62,7 +62,7 @@ class ChatFormat:
         self.thinking = thinking_of(family, "written")
         recommended: dict[str, Any] = dict(UNLESS_RECOMMENDED)
         if family and self._thinks_after(self._render(Question("?")).text):
-            # It may leave the opening marker out, as R1's distils do under their first template.
+            # Should it leave the opening marker out, the closing one still counts.
             self.thinking = thinking_of(family, "unknown")
             lengths = Lengths.thinking(family)
             recommended |= family.sampling
@@ -84,8 +84,12 @@ class ChatFormat:
             text, ids = question.text, self.tokenizer.encode(question.text, verbose=False)
         else:
             text, ids = self._render(question)
-            if not think and self._family and self._thinks_after(text):
-                return self._without_thinking(self._family, question, Rendered(text, ids)), ""
+            if (family := self._family) and self._thinks_after(text):
+                if not think:
+                    return self._without_thinking(family, question, Rendered(text, ids)), ""
+                if family.needs_opening and not self.thinking.opened_by(text):
+                    text = family.markers.open + "\n"
+                    ids = ids + self.encode(text)
         return ids, self.thinking.opened_by(text)
 
     def encode(self, text: str) -> list[int]:

@@ -86,7 +86,7 @@ def _defaults(model: LiveModel, flags: Mapping[str, Any]) -> dict[str, Any]:
             values |= {k: v for k, v in config.to_diff_dict().items() if v is not None}
         limit, values = _limit(chat), NEUTRAL | values
     elif model.name == "server":
-        limit = 4096
+        limit, values = 4096, values | {"top_p": 1.0}
     else:
         limit, values = chat.sampling.max_tokens, {}
     values = {key: value for key, value in values.items() if key in NEUTRAL}

@@ -119,9 +119,11 @@ class Provenance:
 
     def _resolved(self, model: LiveModel, solver: Solver) -> dict[str, Any]:
         engine, asked = model.engine, solver._runner.sampling({})
-        # In a chat, a server applies its own values for those that were not asked for.
+        # In a chat, a server applies its own values for the others that were not asked for.
         is_chat = model.name == "server" and "forks" not in model.features
-        sampling = asked if is_chat else asdict(model.sampling.updated(**asked))
+        sampling = asdict(model.sampling.updated(**asked))
+        if is_chat:
+            sampling = {key: sampling[key] for key in ("temperature", "top_p", *asked)}
         scale = min(model.length_scale, asked.get("max_tokens", model.sampling.max_tokens))
         resolved = {
             "model": getattr(engine, "served_as", None) or getattr(engine.format, "model", None),

@@ -16,16 +16,19 @@ def source_digest(module: str) -> str | None:
     first = Path(file)
     root = first.parents[module.count(".") + (first.stem == "__init__")]
     libraries = {Path(sysconfig.get_path(kind)) for kind in ("stdlib", "purelib", "platlib")}
-    is_installed = root in libraries or root.name.endswith("-packages")
+    folders = dict.fromkeys([root, *(Path(each).absolute() for each in sys.path)])
+    own = [each for each in folders if each not in libraries and not each.match("*-packages")]
     sources: dict[Path, bytes] = {}
-    unread = [first]
+    unread = [(root, first)]
     while unread:
-        if (path := unread.pop()) in sources or not path.is_file():
+        folder, path = unread.pop()
+        if path in sources or not path.is_file():
             continue
         sources[path] = path.read_bytes()
-        for parts in _imports(sources[path], path.relative_to(root).parts[:-1]):
-            if parts[0] == module.partition(".")[0] or not (is_installed or parts[0] == "ptts"):
-                unread += _files(root, parts)
+        for parts in _imports(sources[path], path.relative_to(folder).parts[:-1]):
+            is_within = parts[0] == module.partition(".")[0]
+            for each in [root] if is_within else own if parts[0] != "ptts" else []:
+                unread += [(each, file) for file in _files(each, parts)]
     digests = b"".join(sha256(sources[path]).digest() for path in sorted(sources))
     return f"sha256 {sha256(digests).hexdigest()[:32]}" if sources else None
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from hashlib import sha256
 from typing import Any
 
 from ptts.core.result import Result
@@ -17,6 +18,7 @@ _OPTION = re.compile(
     r"((.*_)?(secret|password|authorization|headers)|((.*_)?(api|access|auth|hf)_?)?(key|token))",
     re.IGNORECASE,
 )
+_EITHER = ("key", "token")
 # The model reads all of these, so nothing is left out of them.
 _PROMPTS = ("system_prompt", "instruction", "template_args")
 
@@ -41,9 +43,14 @@ def without_secrets(value: Any) -> Any:
         return list(map(without_secrets, value))
     if isinstance(value, Mapping):
         is_secret = _OPTION.fullmatch if "name" in value else _ARGUMENT.search
-        return {
+        kept = {
             key: each if key in _PROMPTS else without_secrets(each)
             for key, each in value.items()
             if not is_secret(key)
         }
+        texts = {k: v for k, v in value.items() if isinstance(v, str) and "name" in value}
+        if lost := sorted((k, v) for k, v in texts.items() if k in _EITHER or kept.get(k, v) != v):
+            # Enough to notice a change of a plug-in's option, and too little to confirm a guess.
+            kept["hidden"] = sha256(ascii(lost).encode()).hexdigest()[:4]
+        return kept
     return value

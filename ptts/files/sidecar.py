@@ -27,6 +27,7 @@ _PACKAGES = ("ptts-reasoning", "latex2sympy2_extended", "torch", "transformers",
 # The same command must still open a finished run of format 1.
 _FORMER_DEFAULTS: dict[str, dict[str, Any]] = {
     "Dpts": {"deep_seek": 0.8},
+    "EmbeddingJudge": {"threshold": 0.89},
     "OutcomeReward": {"truncate": True},
     "ProcessReward": {"truncate": True},
     "SemanticEntropy": {"estimator": "weighted"},

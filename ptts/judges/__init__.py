@@ -15,5 +15,5 @@ JUDGES: Registry[Judge] = Registry(
         "trained": "ptts.judges.trained:TrainedJudge",
     },
     from_function=FunctionJudge,
-    revisions={"entailment": 2, "lm": 2},
+    revisions={"embedding": 2, "entailment": 2, "lm": 2},
 )

@@ -9,7 +9,7 @@ from threading import Thread
 from typing import Literal, TypeVar
 
 from ptts.core.engine import Engine, Output, Request
-from ptts.core.errors import EngineLostError, ModelError, describe
+from ptts.core.errors import EngineLostError, ModelError, UnavailableError, describe
 from ptts.core.tokens import Tokens
 from ptts.core.watch import Watch, first_hit
 from ptts.scheduler.garbage import seldom_collected
@@ -44,8 +44,8 @@ class Driver:
     def __init__(self, load: Callable[[], Engine], deliver: Callable[[list[Output]], None]) -> None:
         self.lost = False
         self.failures = 0
-        """How often the engine has failed since its last good step."""
-        self.last_failure: ModelError | None = None
+        """How often the engine has failed since its last token."""
+        self.last_failure = ""
         self._deliver = deliver
         self._commands: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._live: dict[int, Stops | None] = {}
@@ -119,6 +119,8 @@ class Driver:
                 self.engine.add(request)
             except Exception as error:
                 self._outbox.append(Output(request.id, error=error))
+                if not isinstance(error, ValueError):  # which would be the request's own fault
+                    self._count(error)
             else:
                 self._live[request.id] = stops
 
@@ -135,7 +137,11 @@ class Driver:
 
     def _step(self) -> None:
         stopped = []
-        self._outbox, self.failures = self.engine.step(), 0
+        self._outbox = self.engine.step()
+        if any(output.tokens for output in self._outbox):
+            self.failures = 0
+        elif down := [o.error for o in self._outbox if isinstance(o.error, UnavailableError)]:
+            self._count(down[0])
         for output in self._outbox:
             if stops := self._live[output.id]:
                 running = not (output.finish or output.error)
@@ -151,8 +157,11 @@ class Driver:
         for output in stopped:
             _with_surplus(output, late)
 
+    def _count(self, failure: BaseException) -> None:
+        self.failures, self.last_failure = self.failures + 1, describe(failure)
+
     def _fail_all(self, failure: ModelError) -> None:
-        self.failures, self.last_failure = self.failures + 1, failure
+        self._count(failure)
         lost, self._live = list(self._live), {}
         self._outbox += [Output(id_, error=failure) for id_ in lost]
         # The engine may be beyond even this, and its first failure is the one to report.

@@ -179,7 +179,7 @@ def check_variety(plan: Plan, sampling: Mapping[str, Any]) -> None:
 def model_specs(flags: Mapping[str, Any]) -> dict[str, ModelSpec]:
     """What a command's model flags would load: `main`, and each role's as `ROLE.0` and so on."""
     given = {spec.name: flags[spec.name] for spec in fields(ModelSpec) if flags.get(spec.name)}
-    role_specs = _role_specs(flags.get("roles") or {}, main := ModelSpec(**given))
+    role_specs = _role_specs(flags.get("roles") or {}, main := parted(ModelSpec(**given))[0])
     role_models = {
         f"{role}.{at}": one for role, each in role_specs.items() for at, one in enumerate(each)
     }

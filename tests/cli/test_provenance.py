@@ -224,3 +224,21 @@ class Remote:
     assert "503 for https://rewards.invalid" in written
     assert '"sort_key": "length"' in written
     assert "SECRET" not in written
+
+
+@pytest.mark.parametrize("option", ["key={}", "url=https://rewards.invalid/{}"])
+def test_an_option_that_is_not_stored_is_still_compared(cli, refused, option):
+    fields = "@dataclass\nclass Rule:\n    key: str = ''\n    url: str = ''\n"
+    call = "    def __call__(self, problem, response):\n        return 1\n"
+    write({"good.py": f"from dataclasses import dataclass\n{fields}{call}"})
+    command = (*SCORED, "good:Rule", "--set")
+    assert cli(*command, f"verifier.{option.format('first')}").exit_code == 0
+    assert "hidden" in refused(*command, f"verifier.{option.format('second')}")
+
+
+def test_a_module_from_another_folder_of_the_path_is_part_of_the_source(cli, refused, monkeypatch):
+    write({"good.py": "import sign\n" + SCORE, "elsewhere/sign.py": "SIGN = 1\n"})
+    monkeypatch.syspath_prepend(Path("elsewhere").absolute())
+    assert cli(*SCORED, "good:score").exit_code == 0
+    write({"elsewhere/sign.py": "SIGN = -1\n"})
+    assert "source" in refused(*SCORED, "good:score")

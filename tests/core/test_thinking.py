@@ -24,6 +24,8 @@ words = st.text(st.characters(exclude_characters="<[\"'`\u25c1", codec="utf-8"))
         ("Models write <think> and then </think>.", "Models write <think> and then </think>."),
         ("It ends with `</think>` there.", "It ends with `</think>` there."),
         ("<think>I must look for '</think>' in it</think>b", "b"),
+        ("<think>Try r'<think>.*</think>\\s' on it</think>b", "b"),
+        ("[THINK]So f'(2) = 4.[/THINK]We get f'(2) = 4", "We get f'(2) = 4"),
         (PROGRAM, PROGRAM),
         ("```python\n# until </think>\n```", "```python\n# until </think>\n```"),
         (f"<think>a</think>{PROGRAM}", PROGRAM),
@@ -61,3 +63,15 @@ def test_a_chat_server_may_hide_that_its_prompt_opened_the_thinking(finish, answ
         ptts.Solver(base_url=server.url) as solver,
     ):
         assert solver.solve(["Q"], "single")[0].answer == answer
+
+
+@pytest.mark.parametrize(
+    ("model", "arguments"), [("Qwen3-8B", {"enable_thinking": False}), ("gemma-4-31b-it", {})]
+)
+def test_a_cut_reply_of_a_served_model_that_does_not_think_is_kept(model, arguments):
+    reply = [chunk("It is \\boxed{4}. To check"), chunk(finish="length")]
+    with (
+        mock_server(lambda _: reply, models=[model]) as server,
+        ptts.Solver(base_url=server.url, template_args=arguments) as solver,
+    ):
+        assert solver.solve(["Q"], "single")[0].answer == "4"

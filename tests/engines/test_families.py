@@ -25,7 +25,7 @@ CASES = {
     "qwen3 thinking": ("qwen3_thinking_2507", {}, "", CLOSE, 0.6),
     "qwen3.5": ("qwen3_5_think", {}, "", CLOSE, 1.0),
     "deepseek-r1": ("deepseek_r1_distill", {}, "", CLOSE, 0.6),
-    "deepseek-r1 first": ("deepseek_r1_distill_v2", {}, THINK, CLOSE, 0.6),
+    "deepseek-r1 first": ("deepseek_r1_distill_v2", {}, "", CLOSE, 0.6),
     "gpt-oss": ("gptoss", {}, *HARMONY, 1.0),
     "gemma-4": ("gemma4", {"enable_thinking": True}, "<|channel>thought\n", "\n<channel|>", 1.0),
     "mistral": ("mistral_medium_3_5", {"reasoning_effort": "high"}, "[THINK]", "[/THINK]", 0.7),

@@ -11,6 +11,7 @@ from ptts.core.errors import EngineLostError
 from ptts.core.sampling import Sampling
 from ptts.core.tokens import Statistics
 from tests.scripted import ScriptedEngine, says, solve
+from tests.served import served
 
 ESSAY = {"problem": "Write.", "open_ended": True}
 
@@ -67,7 +68,9 @@ def test_a_users_stop_string_keeps_a_base_models_own():
     assert solve(engine, "single", stop=["END"]).answer == "4"
 
 
-@pytest.mark.parametrize("greedy", [{"temperature": 0}, {"top_k": 1}])
+@pytest.mark.parametrize(
+    "greedy", [{"temperature": 0}, {"top_k": 1}, {"min_p": 1}, {"top_p": 1e-9}]
+)
 def test_copies_of_one_greedy_trace_are_refused(greedy):
     with ptts.Solver(engine=(engine := ScriptedEngine([says(1)] * 8))) as solver:
         for call in (solver.solve, solver.rollouts):
@@ -86,3 +89,11 @@ def test_an_engine_that_keeps_failing_ends_the_run():
     with ptts.Solver(engine=engine) as solver, pytest.raises(EngineLostError, match="CUDA error"):
         solver.solve(["Q"] * 50, "single")
     assert len(engine.asks) < 6
+
+
+def test_a_server_that_stays_down_ends_the_run():
+    arguments = {"retries": 0, "concurrency": 1}
+    with served((503, {}, {}), arguments=arguments) as (server, solver):
+        with pytest.raises(EngineLostError, match="503"):
+            solver.solve(["Q"] * 50, "single")
+        assert len(server.requests) < 10

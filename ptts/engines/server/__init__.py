@@ -10,13 +10,13 @@ from typing import Literal
 
 from ptts.concurrency.loop import LoopThread
 from ptts.core.engine import Capacity, Request
-from ptts.core.errors import ModelError, UsageError, unknown
+from ptts.core.errors import ModelError, UnavailableError, UsageError, unknown
 from ptts.core.options import option, parse_options
 from ptts.core.problem import Question
 from ptts.core.sampling import Sampling
 from ptts.engines.chat import ChatFormat
 from ptts.engines.loading import LOGPROBS_MODES, ModelSpec, explained
-from ptts.engines.server.client import Client, Connection, Json, RefusedError, UnavailableError
+from ptts.engines.server.client import Client, Connection, Json, RefusedError
 from ptts.engines.server.dialects import Chat, Dialect, Ids, Text
 from ptts.engines.server.engine import ServerEngine, Stream
 from ptts.engines.server.pieces import PieceFormat

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 import httpx
 
-from ptts.core.errors import ModelError, describe
+from ptts.core.errors import ModelError, UnavailableError, describe
 from ptts.core.options import Configurable, option
 from ptts.engines.server.endpoint import Endpoint
 
@@ -34,10 +34,6 @@ class Connection(Configurable):
 
 class RefusedError(ModelError):
     """The server has understood a request, and will not serve it."""
-
-
-class UnavailableError(ModelError):
-    """The server cannot be reached, is too busy, or wants another key."""
 
 
 class TransientError(ModelError):

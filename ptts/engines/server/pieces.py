@@ -1,13 +1,14 @@
 """Stand-ins for token ids, for a served model whose tokenizer we do not have."""
 
 import json
+import re
 from array import array
 from collections.abc import Sequence
 from threading import Lock
 from typing import NoReturn
 
 from ptts.core.errors import UsageError
-from ptts.core.families import thinking_of
+from ptts.core.families import Family, thinking_of
 from ptts.core.grader import Grader
 from ptts.core.problem import Question
 from ptts.core.sampling import Sampling
@@ -31,10 +32,12 @@ class PieceFormat:
     def __init__(self, model: str, spec: ModelSpec) -> None:
         self.model = model
         family = spec.family_of(model, None)
+        thinker = family if family and _thinks(family, spec) else None
         # The template may open the thinking out of our sight.
-        self.thinking = thinking_of(family, "hidden" if family else "unknown")
-        self.length_scale = (Lengths.thinking(family) if family else SWITCHED_OFF).scale
-        usual = {**UNLESS_RECOMMENDED, **(family.sampling if family else {})}
+        self.thinking = thinking_of(family, "hidden" if thinker else "unknown")
+        self.length_scale = (Lengths.thinking(thinker) if thinker else SWITCHED_OFF).scale
+        self._switch_off = thinker.switch_off if thinker else {}
+        usual = {**UNLESS_RECOMMENDED, **(thinker.sampling if thinker else {})}
         # Only the values that every server takes. Nor is this limit sent: the server's applies.
         self.sampling = Sampling(max_tokens=131_072).updated(
             temperature=usual["temperature"], top_p=usual.get("top_p")
@@ -50,8 +53,8 @@ class PieceFormat:
 
     def prompt(self, question: Question, *, think: bool = True) -> tuple[list[int], str]:
         chat: Json = {"messages": messages_of(question, self._spec.system_prompt)}
-        if self._spec.template_args:
-            chat["chat_template_kwargs"] = dict(self._spec.template_args)
+        if arguments := {**self._spec.template_args, **({} if think else self._switch_off)}:
+            chat["chat_template_kwargs"] = arguments
         data = json.dumps(chat, ensure_ascii=False).encode(errors="replace")
         return array("I", data + b" " * (-len(data) % 4)).tolist(), ""
 
@@ -80,6 +83,14 @@ class PieceFormat:
                 self._ids[piece] = len(self._pieces)
                 self._pieces.append(piece)
             return self._ids[piece]
+
+
+def _thinks(family: Family, spec: ModelSpec) -> bool:
+    """As far as can be told without its template."""
+    switches = family.switch_off.keys() & spec.template_args.keys()
+    if switches:
+        return any(spec.template_args[key] != family.switch_off[key] for key in switches)
+    return re.search(family.thinks_if, spec.system_prompt or "") is not None
 
 
 def _refuse() -> NoReturn:
