@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -129,6 +129,21 @@ def test_ray_gets_a_token_that_is_in_no_file_unless_the_user_has_one(tmp_path):
 def test_a_ray_too_old_for_a_token_is_not_started(monkeypatch):
     monkeypatch.setattr("ray.__version__", "2.48.0")
     with pytest.raises(ptts.PttsError, match="open to anyone"), private_ray(local=True):
+        pass
+
+
+def test_ray_is_never_started_with_its_dashboard_and_is_left_as_it_was(monkeypatch):
+    from ray._private.node import Node
+
+    monkeypatch.setenv("RAY_AUTH_MODE", "disabled")
+    monkeypatch.delenv("RAY_USAGE_STATS_ENABLED", raising=False)
+    original, variables, seen = Node.start_api_server, dict(os.environ), []
+    with suppress(ZeroDivisionError), private_ray(local=True):
+        seen += Node.start_api_server is original, os.environ["RAY_USAGE_STATS_ENABLED"]
+        raise ZeroDivisionError
+    assert (seen, Node.start_api_server, dict(os.environ)) == ([False, "0"], original, variables)
+    monkeypatch.delattr(Node, "start_api_server")  # as if a later Ray had renamed it
+    with pytest.raises(AttributeError, match="start_api_server"), private_ray(local=True):
         pass
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from secrets import token_hex
-from unittest.mock import patch
 
 from ptts.core.errors import ModelError
+from ptts.engines.overrides import environment_defaults, replaced
 
 _REACHABLE = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"  # without it, ports stay on loopback
 _LOCAL = {"RAY_USAGE_STATS_ENABLED": "0", _REACHABLE: "0"}
@@ -25,12 +25,11 @@ def private_ray(*, local: bool) -> Iterator[None]:
 
     if not ray.is_initialized() and (local or cluster_found(None, None) in (None, "local")):
         _require_token(ray.__version__)
-    settings = {key: value for key, value in _LOCAL.items() if local and key not in os.environ}
-    reachable = ray_constants.ENABLE_RAY_CLUSTER and _REACHABLE not in settings
+    reachable = ray_constants.ENABLE_RAY_CLUSTER and (not local or _REACHABLE in os.environ)
     with (
-        patch.dict(os.environ, settings),
-        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", reachable),  # it was read on import
-        patch.object(Node, "start_api_server", lambda *_, **__: None),
+        environment_defaults(_LOCAL if local else {}),
+        replaced(ray_constants, "ENABLE_RAY_CLUSTER", reachable),  # it was read on import
+        replaced(Node, "start_api_server", lambda *_, **__: None),
     ):
         yield
 
