@@ -15,7 +15,7 @@ from ptts.core.grader import Grader
 from ptts.core.problem import Question
 from ptts.core.sampling import Sampling
 from ptts.core.tokens import Statistics
-from ptts.engines import FEATURES
+from ptts.engines import TOKEN_LEVEL
 
 N = 8
 WORD, END, PROBE_PROMPT, ANSWER = range(4)
@@ -45,7 +45,7 @@ class PromptFormat:
 class FreeEngine:
     """Its traces all have one length, and its outputs are made anew for each token."""
 
-    name, features, format = "free", FEATURES["vllm"], PromptFormat()
+    name, features, format = "free", TOKEN_LEVEL, PromptFormat()
     capacity = Capacity(context_length=10**6, kv_tokens=10**12, max_requests=10**6)
 
     def __init__(self, length: int) -> None:

@@ -11,7 +11,7 @@ from ptts.core.engine import Capacity, Output, ProbePrompt
 from ptts.core.families import ANY_THINKING
 from ptts.core.sampling import Sampling
 from ptts.core.tokens import Statistics
-from ptts.engines import FEATURES
+from ptts.engines import TOKEN_LEVEL
 
 END, REPLY = 0, 1
 PROBE_PROMPT = " probe:\\boxed{"
@@ -84,7 +84,7 @@ class ScriptedEngine:
     """
 
     name = "scripted"
-    features = FEATURES["vllm"]
+    features = TOKEN_LEVEL
 
     def __init__(self, script, *, probe=None, top=None, jitter=None, pause=0.0, **capacity):
         self.format = Words()

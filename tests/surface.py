@@ -12,7 +12,7 @@ from ptts.cli import main
 from ptts.core.options import options_of
 from ptts.core.sampling import Sampling
 from ptts.core.tokens import Token
-from ptts.engines import FEATURES
+from ptts.engines import ENGINES
 from ptts.judges import JUDGES
 from ptts.runtime.plugins import Aggregator
 from ptts.runtime.tally import AnswerGroup, Tally
@@ -93,7 +93,7 @@ def _commands():
 
 def _plugins():
     """`name:value` sets the first option, and the settings of stored runs hold the class's name."""
-    found = {f"engine {name}": sorted(features) for name, features in FEATURES.items()}
+    found = {f"engine {name}": sorted(entry.features) for name, entry in ENGINES.items()}
     for registry in (STRATEGIES, VERIFIERS, JUDGES, AGGREGATORS):
         found[f"{registry.kind} entry points"] = [registry._group]
         for name in registry.builtin:

@@ -6,6 +6,8 @@ from typing import Any, TypeVar, get_args
 
 import click
 
+from ptts.engines import ENGINES
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -160,7 +162,7 @@ model_options = _stack(
         "--engine",
         default="auto",
         metavar="NAME",
-        help="auto, vllm, transformers, server or replay.",
+        help=f"One of auto, {', '.join(ENGINES)}.",
     ),
     click.option("--base-url", metavar="URL", help="An OpenAI-compatible server to use."),
     click.option(

@@ -58,6 +58,7 @@ def serve(
 
     from ptts.cli.terminal import set_up_logging
     from ptts.core.needs import n_of
+    from ptts.engines import entry_of
     from ptts.serve.app import Service
     from ptts.serve.asking import Menu
     from ptts.serve.server import bound, offered, server
@@ -66,7 +67,7 @@ def serve(
     from ptts.solver.plan import make_plan
 
     set_up_logging(verbose)
-    if model["engine"] == "replay":
+    if entry_of(model["engine"]).recorded:
         raise UsageError("a recording cannot answer new questions: serve needs a live engine")
     plan = make_plan(strategy, n=n, options=options, aggregator=aggregator, verifier=verifier)
     if (traces := n_of(plan.strategy)) > max_n:

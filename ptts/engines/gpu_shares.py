@@ -13,9 +13,10 @@ from typing import Any
 
 from ptts.core.errors import ModelError
 from ptts.core.needs import Helper
-from ptts.engines import GPU_MODEL, vllm_obstacle
+from ptts.engines import GPU_MODEL
 from ptts.engines.checkpoints import weight_bytes
 from ptts.engines.loading import ModelSpec
+from ptts.engines.selection import vllm_obstacle
 
 log = logging.getLogger("ptts")
 
@@ -56,8 +57,8 @@ def with_shares(specs: Sequence[ModelSpec], beside: Beside | None) -> list[Model
     """The same models, each vLLM with its share unless the user has set one."""
     specs = list(specs)
     helpers = [each for each in beside.helpers if _on_first_gpu(each)] if beside else []
-    local = [spec for spec in specs if spec.engine in ("auto", "vllm", "transformers")]
-    unset = [spec for spec in local if spec.engine != "transformers" and _share_of(spec) is None]
+    local = [spec for spec in specs if isinstance(spec.engine, str) and spec.entry.local]
+    unset = [spec for spec in local if spec.entry.reserves_gpu and _share_of(spec) is None]
     alone = len(local) == 1 and not helpers
     if not unset or (alone and beside) or (total := gpu_memory()) is None:
         return specs
@@ -126,7 +127,7 @@ def _on_first_gpu(helper: Any) -> bool:
 
 def _share_of(spec: ModelSpec) -> float | None:
     share: float | None = spec.engine_args.get(SHARE)
-    if hasattr(spec.model, "llm_engine"):
+    if spec.is_loaded:
         return spec.model.llm_engine.vllm_config.cache_config.gpu_memory_utilization or 1.0
     return share
 

@@ -1,16 +1,22 @@
-"""What to load, and one clear line when that fails."""
+"""What to load, for the generator and every second model, and what is said of a load."""
 
 import json
+import logging
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from math import prod
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
 from ptts.core.engine import LogprobsKind
 from ptts.core.errors import ModelError, PttsError, UsageError, describe
 from ptts.core.families import Family, named_family, recognised_family
+from ptts.core.needs import Needs
+from ptts.engines import EngineEntry, check_engine, entry_of
 
 LOGPROBS_MODES: dict[str, LogprobsKind] = {
     "raw_logprobs": "raw",
@@ -31,23 +37,47 @@ class ModelSpec:
     engine: Any = "auto"
     """A name, or an `Engine`."""
     base_url: str | None = None
-    engine_args: Mapping[str, Any] = field(default_factory=dict)
+    engine_args: Mapping[str, Any] = field(default_factory=dict, hash=False)
     speculate: str | None = None
     lora: str | None = None
     system_prompt: str | None = None
-    template_args: Mapping[str, Any] = field(default_factory=dict)
+    template_args: Mapping[str, Any] = field(default_factory=dict, hash=False)
     instruction: str | None = None
     family: str | None = None
-    thinking_markers: Sequence[str] | None = None
+    thinking_markers: Sequence[str] | None = field(default=None, hash=False)
 
     def __post_init__(self) -> None:
         named_family(self.family, self.thinking_markers)  # a mistake should not cost a model load
-        if self.base_url and self.engine == "auto":
-            object.__setattr__(self, "engine", "server")
-        if self.engine == "server" and not self.base_url:
-            raise UsageError("the server engine needs --base-url (base_url= in Python)")
-        if self.base_url and self.engine != "server":
+        if isinstance(self.model, os.PathLike):
+            object.__setattr__(self, "model", os.fspath(self.model))
+        if not (self.is_loaded or isinstance(self.model, str | None)):
+            kind = type(self.model).__name__
+            raise UsageError(f"model must be an id, a folder or a vllm.LLM, not {kind}")
+        if self.engine == "auto" and (self.base_url or self.is_loaded):
+            object.__setattr__(self, "engine", "server" if self.base_url else "vllm")
+        if isinstance(self.engine, str):
+            check_engine(self.engine, Needs(), "")
+        if self.is_loaded and (self.engine != "vllm" or self.engine_args or self.speculate):
+            raise UsageError("a vllm.LLM is used as it is: it takes no other engine or engine_args")
+        if self.entry.remote and not self.base_url:
+            raise UsageError(f"the {self.engine} engine needs --base-url (base_url= in Python)")
+        if self.base_url and not self.entry.remote:
             raise UsageError(f"a base URL is for the server engine, not for {self.engine}")
+
+    @property
+    def entry(self) -> EngineEntry:
+        return entry_of(self.engine)
+
+    @property
+    def is_loaded(self) -> bool:
+        """Whether the model is a caller's own `vllm.LLM`."""
+        return hasattr(self.model, "llm_engine")
+
+    @property
+    def gpus(self) -> int:
+        """How many its weights are spread over."""
+        sizes = (self.engine_args.get(f"{k}_parallel_size", 1) for k in ("tensor", "pipeline"))
+        return int(prod(sizes))
 
     def family_of(self, model: str, template: str | None) -> Family | None:
         """As the user has said, or else as the model shows."""
@@ -57,7 +87,7 @@ class ModelSpec:
 
 
 @contextmanager
-def explained(what: str, memory_advice: str = "Choose a smaller model.") -> Iterator[None]:
+def explained(what: str, memory_advice: str = EngineEntry.memory_advice) -> Iterator[None]:
     """Turn whatever a library raises into a `ModelError` of one line."""
     try:
         yield
@@ -68,6 +98,16 @@ def explained(what: str, memory_advice: str = "Choose a smaller model.") -> Iter
         if _OUT_OF_MEMORY.search(cause):
             raise ModelError(f"{what}: too little memory. {memory_advice} ({cause})") from error
         raise ModelError(f"{what}: {cause}") from error
+
+
+@contextmanager
+def announced(what: str, memory_advice: str = EngineEntry.memory_advice) -> Iterator[None]:
+    """Around a load, which is silent for minutes as it downloads, compiles and captures graphs."""
+    progress, began = logging.getLogger("ptts.progress"), monotonic()
+    progress.info("Loading %s. The first time can take minutes.", what)
+    with explained(f"cannot load {what}", memory_advice):
+        yield
+    progress.info("Loaded %s in %.0f s.", what, monotonic() - began)
 
 
 def both_kinds(mode: str) -> tuple[LogprobsKind, ...]:

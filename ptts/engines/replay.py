@@ -15,14 +15,16 @@ from typing import Any, Literal, NoReturn
 
 from ptts.core.engine import LogprobsKind
 from ptts.core.errors import UsageError
-from ptts.core.families import ANY_THINKING
+from ptts.core.families import thinking_of
 from ptts.core.options import Configurable, option, parse_options
 from ptts.core.problem import Question
 from ptts.core.recording import Recording, Sample
 from ptts.core.sampling import Sampling, derive_seed
-from ptts.core.thinking import Parts, Thinking
+from ptts.core.thinking import Parts
 from ptts.core.tokens import Statistics, Tokens
 from ptts.core.watch import Condition, Watch, first_hit, new_watch
+from ptts.engines import ENGINES
+from ptts.engines.loading import ModelSpec
 from ptts.runtime.clock import Clock
 from ptts.runtime.context import PAPER_SCALE
 from ptts.runtime.playback import Playback
@@ -52,12 +54,13 @@ class _Arguments(Configurable):
 class ReplayModel:
     name = "replay"
     logprobs: tuple[LogprobsKind, ...] = ("raw",)
-    features = frozenset(_SAMPLE_FIELDS)
-    """The most that a recording can offer. Each is checked again as it is opened."""
+    features = ENGINES[name].features
 
-    def __init__(self, engine_args: Mapping[str, Any], thinking: Thinking = ANY_THINKING) -> None:
-        self.thinking = thinking
-        arguments = _Arguments(**parse_options(_Arguments, engine_args, "replay engine"))
+    def __init__(self, spec: ModelSpec) -> None:
+        if spec.system_prompt or spec.instruction or spec.template_args:
+            _refuse("other prompts")
+        self.thinking = thinking_of(spec.family_of("", None))
+        arguments = _Arguments(**parse_options(_Arguments, spec.engine_args, "replay engine"))
         self.probe_tokens = arguments.probe_tokens
         self.generated_tokens = 0
         self.room = asyncio.Semaphore(_MOST_OPEN)

@@ -10,6 +10,7 @@ from time import perf_counter
 from typing import Any
 
 from ptts.core.errors import UsageError
+from ptts.engines import entry_of
 from ptts.eval.baseline import VoteCurve
 from ptts.eval.findings import COST_TOLERANCE, Findings, Setting, gather
 from ptts.eval.hardware import describe_source
@@ -55,7 +56,7 @@ class _Evaluation:
     ) -> None:
         self._sweep, self._problems, self._model = sweep, problems, model
         self._journal, self._progress, self._stack = journal, progress, stack
-        self._live = model.get("engine") != "replay"
+        self._live = not entry_of(model.get("engine")).recorded
         self._seed: int = model.get("seed", 0)
         self._trials: dict[str, Trial] = {}
         self._sources: dict[str, None] = {}

@@ -7,12 +7,14 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from ptts.engines import entry_of
+
 
 def describe_source(engine: str, replicas: int) -> str:
     """Call it once the model is loaded, as it asks torch only if the engine has imported it."""
-    if engine == "replay":
+    if entry_of(engine).recorded:
         return "replayed from a recording"
-    if engine == "server":
+    if entry_of(engine).remote:
         return "live on a server whose hardware is not known"
     if replicas > 1:  # which may be on other machines
         return f"live with {replicas} replicas of {engine}, whose hardware is not known"

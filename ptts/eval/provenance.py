@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from ptts.core.errors import PttsError
-from ptts.engines import DEMO_MODEL, GPU_MODEL
+from ptts.engines import DEMO_MODEL, GPU_MODEL, entry_of
 from ptts.engines.fingerprint import weights_of
 from ptts.engines.loading import ModelSpec
 from ptts.eval import format_1
@@ -30,7 +30,7 @@ class Provenance:
     ) -> None:
         """`flags` are the arguments of the `Solver`. A run of one plan names it ""."""
         self._journal, self._flags, self._plans = journal, flags, plans
-        self._specs = {} if flags["engine"] == "replay" else model_specs(flags)
+        self._specs = {} if entry_of(flags["engine"]).recorded else model_specs(flags)
         self._origins = {
             f"{name}.{slot}".removeprefix("."): origin
             for name, plan in plans.items()
@@ -39,7 +39,7 @@ class Provenance:
         self._is_format_1 = (journal.sidecar.earlier or {}).get("format") == 1
         rules = {slot: _rule(origin) for slot, origin in self._origins.items()}
         names = {role: spec.model for role, spec in self._specs.items()}
-        if self._specs and not names["main"] and self._specs["main"].engine != "server":
+        if self._specs and not names["main"] and self._specs["main"].entry.local:
             names["main"] = self._default_model()
         self._add(rules=rules, served=dict(self._served_models()), weights=self._weights(names))
 
@@ -97,7 +97,7 @@ class Provenance:
 
     def _served_models(self) -> Iterator[tuple[str, dict[str, str]]]:
         for role, spec in self._specs.items():
-            if spec.engine == "server":
+            if spec.entry.remote:
                 from ptts.engines.server import served_model
 
                 # If there is work left, connecting will say what is wrong.
@@ -112,7 +112,7 @@ class Provenance:
                 checkpoint = getattr(helper, "checkpoint", helper)
                 wanted[getattr(checkpoint, "model", None)] = _revision(checkpoint)
         for role, spec in reversed(self._specs.items()):
-            if spec.engine != "server":
+            if spec.entry.local:
                 wanted |= {names.get(role): _revision(spec), spec.lora: None}
         found = {k: weights_of(k, at) for k, at in wanted.items() if k and isinstance(k, str)}
         return {name: weights for name, weights in found.items() if weights}
@@ -120,7 +120,7 @@ class Provenance:
     def _resolved(self, model: LiveModel, solver: Solver) -> dict[str, Any]:
         engine, asked = model.engine, solver._runner.sampling({})
         # In a chat, a server applies its own values for the others that were not asked for.
-        is_chat = model.name == "server" and "forks" not in model.features
+        is_chat = entry_of(model.name).remote and "forks" not in model.features
         sampling = asdict(model.sampling.updated(**asked))
         if is_chat:
             sampling = {key: sampling[key] for key in ("temperature", "top_p", *asked)}

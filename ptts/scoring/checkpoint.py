@@ -7,8 +7,9 @@ from typing import Any, Generic, Literal, TypeVar
 
 from ptts.core.errors import UsageError
 from ptts.core.options import Configurable, option
-from ptts.engines import require_packages, vllm_obstacle
+from ptts.engines import require_packages
 from ptts.engines.loading import explained, hub_arguments, read_config
+from ptts.engines.selection import vllm_obstacle
 from ptts.scoring.reading import Head, Reader, Reading
 
 Item = TypeVar("Item")

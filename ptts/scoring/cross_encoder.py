@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ptts.core.errors import ModelError, install_hint
-from ptts.engines import announced
 from ptts.engines.checkpoints import refuse_unloaded
 from ptts.engines.gpu_shares import SECOND_MODEL_ADVICE
-from ptts.engines.loading import explained, read_config
+from ptts.engines.loading import announced, explained, read_config
 from ptts.runtime.context import Context
 
 Pair = tuple[str, str]

@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from ptts.core.errors import ModelError, install_hint
-from ptts.engines import announced
 from ptts.engines.checkpoints import refuse_unloaded
 from ptts.engines.gpu_shares import SECOND_MODEL_ADVICE
-from ptts.engines.loading import explained
+from ptts.engines.loading import announced, explained
 
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 

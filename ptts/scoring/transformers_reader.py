@@ -9,8 +9,9 @@ from torch import Tensor
 from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification
 
 from ptts.core.errors import ModelError
-from ptts.engines import announced, devices
+from ptts.engines import devices
 from ptts.engines.checkpoints import for_text, refuse_missing
+from ptts.engines.loading import announced
 from ptts.scoring.checkpoint import Checkpoint
 from ptts.scoring.heads import QwenStepModel, SkyworkStepModel
 from ptts.scoring.reading import Head, Logits, Reading

@@ -16,8 +16,7 @@ from contextlib import suppress
 from typing import IO, Any
 
 from ptts.core.errors import ModelError, PttsError, UsageError
-from ptts.engines import announced
-from ptts.engines.loading import explained
+from ptts.engines.loading import announced, explained
 from ptts.scoring.checkpoint import MEMORY_ADVICE, Checkpoint
 from ptts.scoring.reading import Head, Logits, Reading
 

@@ -60,7 +60,7 @@ class Solver:
         **sampling: Any,
     ) -> None:
         spec = ModelSpec(
-            model=os.fspath(model) if isinstance(model, os.PathLike) else model,
+            model=model,
             engine=engine,
             base_url=base_url,
             engine_args=engine_args or {},

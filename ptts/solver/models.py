@@ -2,24 +2,24 @@
 
 import asyncio
 import logging
-import os
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import fields, replace
+from dataclasses import fields
 from functools import partial
 from itertools import chain
-from typing import Any
+from pkgutil import resolve_name
+from typing import Any, cast
 
 from ptts.core.errors import UsageError, unknown
-from ptts.core.families import thinking_of
-from ptts.core.needs import Needs, n_of
+from ptts.core.needs import n_of
 from ptts.core.options import whole_number
 from ptts.core.sampling import Sampling
-from ptts.engines import announced, check_engine, check_features, load_engine
+from ptts.engines import ENGINES, PREFERRED, check_engine, check_features, engines_for
 from ptts.engines.gpu_shares import SHARE, Beside, parted, with_shares
-from ptts.engines.loading import ModelSpec
+from ptts.engines.loading import ModelSpec, announced
 from ptts.engines.replay import ReplayModel
+from ptts.engines.selection import load_engine
 from ptts.runtime.session import Roles
 from ptts.scheduler.dispatcher import Model
 from ptts.scheduler.live import LiveModel
@@ -41,12 +41,8 @@ class Models:
         loop: asyncio.AbstractEventLoop,
     ) -> None:
         replicas = whole_number("replicas", replicas, 1)
-        if spec.engine == "replay" and (replicas > 1 or roles or spec.speculate or spec.lora):
+        if spec.entry.recorded and (replicas > 1 or roles or spec.speculate or spec.lora):
             raise UsageError("a replay has no model: no replicas, roles, speculation or adapter")
-        if spec.engine == "replay" and (
-            spec.system_prompt or spec.instruction or spec.template_args
-        ):
-            raise UsageError("a recording cannot serve other prompts")
         spec, beside = parted(spec)
         role_specs = _role_specs(roles, spec)
         asked = [spec]
@@ -111,8 +107,8 @@ class Models:
         self._stack.close()
 
     def _main(self, spec: ModelSpec, replicas: int) -> Model:
-        if spec.engine == "replay":
-            return ReplayModel(spec.engine_args, thinking_of(spec.family_of("", None)))
+        if spec.entry.recorded:
+            return cast(Model, resolve_name(spec.entry.loader)(spec))
         if replicas == 1:
             return self._live(spec)
         from ptts.engines.ray.replicas import started
@@ -138,8 +134,8 @@ def checked_models(
 ) -> dict[str, Any]:
     """A command's model flags, once it is known that they serve its plans. Nothing is loaded.
 
-    `auto` becomes `transformers` where a plan needs what only that engine has. Unless the
-    models are `open_to_all` strategies, each role must be one that a plan has. The main model
+    Where a plan needs what vLLM lacks, `auto` becomes the first local engine that has it. Unless
+    the models are `open_to_all` strategies, each role must be one that a plan has. The main model
     is told which helpers it must leave room for.
     """
     main = ModelSpec(engine=flags["engine"], base_url=flags.get("base_url"))
@@ -151,11 +147,12 @@ def checked_models(
         raise unknown("role", stray, wanted)
     engine = main.engine
     for plan in plans:
-        if engine != "replay" and not open_to_all:
+        if not main.entry.recorded and not open_to_all:
             check_variety(plan, {key: flags.get(key) for key in ("temperature", "top_k")})
-        if engine == "auto" and not _serves("vllm", plan.needs):
-            engine = "transformers"
-            log.info("Engine: transformers, as vLLM cannot serve %s.", plan.name)
+        able = [name for name in engines_for(plan.needs) if ENGINES[name].local]
+        if engine == "auto" and able and PREFERRED not in able:
+            engine = able[0]
+            log.info("Engine: %s, as vLLM cannot serve %s.", engine, plan.name)
         role_models = (
             spec.engine for role in plan.needs.roles for spec in role_specs.get(role, ())
         )
@@ -186,14 +183,6 @@ def model_specs(flags: Mapping[str, Any]) -> dict[str, ModelSpec]:
     return {"main": main} | role_models
 
 
-def _serves(engine: str, needs: Needs) -> bool:
-    try:
-        check_engine(engine, needs, "")
-    except UsageError:
-        return False
-    return True
-
-
 def _role_specs(roles: Mapping[str, Any], main: ModelSpec) -> dict[str, list[ModelSpec]]:
     listed = {role: each if isinstance(each, list) else [each] for role, each in roles.items()}
     return {role: [_role_spec(one, main) for one in each] for role, each in listed.items()}
@@ -210,10 +199,9 @@ def _role_spec(given: Any, main: ModelSpec) -> ModelSpec:
     model = given.get("model") or None
     if given.keys() == {"model"} and model == main.model and model is not None:
         return main
-    settings = dict(given)
+    settings: dict[str, Any] = {**given, "model": model}
     if isinstance(main.engine, str) and given.keys().isdisjoint(["engine", "base_url"]):
         connection = {k: v for k, v in main.engine_args.items() if k in _CONNECTION}
         settings |= {"engine": main.engine, "base_url": main.base_url}
         settings["engine_args"] = connection | dict(given.get("engine_args", {}))
-    spec = ModelSpec(**settings)
-    return replace(spec, model=os.fspath(model) if isinstance(model, os.PathLike) else model)
+    return ModelSpec(**settings)

@@ -9,6 +9,7 @@ from ptts.aggregators import AGGREGATORS
 from ptts.core.errors import UsageError
 from ptts.core.needs import Needs, needs_of
 from ptts.core.options import whole_number
+from ptts.engines import entry_of
 from ptts.judges import JUDGES
 from ptts.runtime.plugins import Aggregator, Strategy, Verifier
 from ptts.runtime.registry import Origin, Registry, label_of, under
@@ -61,7 +62,7 @@ def make_plan(
     if verifier is None and (plan.needs.scores or under("verifier", options)):
         # Recorded rewards are of whole traces: they serve an aggregator, and not a search.
         whole_traces = not needs_of(built).scores
-        verifier = "recorded" if engine == "replay" and whole_traces else DEFAULT_VERIFIER
+        verifier = "recorded" if entry_of(engine).recorded and whole_traces else DEFAULT_VERIFIER
     if verifier is None:
         return plan
     scorer = VERIFIERS.build(verifier, under("verifier", options), origins=origins, slot="verifier")

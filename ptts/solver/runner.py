@@ -85,7 +85,7 @@ class Runner:
         self.models.check(plan)
         self.say_once(plan.verifier_name and f"Verifier: {plan.verifier_name}.")
         asked = self.sampling(sampling or {})
-        if self.model.name != "replay":
+        if not self.models.spec.entry.recorded:
             check_variety(plan, asked)
         call = (self.seed, next(self._calls)) if seed is None else (whole_number("seed", seed), 0)
         run = RunSettings(

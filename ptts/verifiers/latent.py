@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from ptts.core.errors import UsageError
 from ptts.core.needs import Needs
 from ptts.core.options import option
-from ptts.engines import announced
 from ptts.engines.checkpoints import refuse_missing
 from ptts.engines.gpu_shares import SECOND_MODEL_ADVICE
-from ptts.engines.loading import explained, read_config
+from ptts.engines.loading import announced, explained, read_config
 from ptts.runtime.context import Context
 from ptts.runtime.plugins import Verifier
 from ptts.runtime.trace import Trace

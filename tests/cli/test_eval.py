@@ -7,7 +7,7 @@ import pytest
 
 import ptts
 from ptts.core.result import Usage
-from ptts.engines import load_engine
+from ptts.engines.selection import load_engine
 from tests.scripted import ScriptedEngine, says
 
 HERE = "tests.cli.test_eval"

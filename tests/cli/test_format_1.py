@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from ptts.engines import load_engine
 from ptts.engines.chat import ChatFormat
+from ptts.engines.selection import load_engine
 from tests.scripted import ScriptedEngine, says
 from tests.served import GOOD, mock_server
 

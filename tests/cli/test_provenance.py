@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from ptts.engines import DEMO_MODEL, GPU_MODEL, load_engine
+from ptts.engines import DEMO_MODEL, GPU_MODEL
 from ptts.engines.fingerprint import weights_of
+from ptts.engines.selection import load_engine
 from ptts.strategies import STRATEGIES
 from tests.scripted import ScriptedEngine, says
 from tests.served import GOOD, mock_server

@@ -12,15 +12,15 @@ from transformers import AutoModelForCausalLM
 
 import ptts
 from ptts import engines
-from ptts.engines import DEMO_MODEL, GPU_MODEL
-from ptts.engines.loading import ModelSpec
+from ptts.engines import DEMO_MODEL, GPU_MODEL, selection
 from ptts.engines.vllm import setup as vllm_setup
 
 SMALL = {"max_model_len": 256, "kv_cache_memory_bytes": 2**26}
 
 
 def without(monkeypatch, package):
-    monkeypatch.setattr(engines, "find_spec", lambda name: None if name == package else name)
+    for module in engines, selection:
+        monkeypatch.setattr(module, "find_spec", lambda name: None if name == package else name)
 
 
 def test_auto_falls_back_and_says_so(monkeypatch, tiny_model, caplog):
@@ -31,8 +31,8 @@ def test_auto_falls_back_and_says_so(monkeypatch, tiny_model, caplog):
 
 
 def test_the_default_model_suits_the_machine(caplog):
-    assert engines._with_default_model(ModelSpec(), gpu=True).model == GPU_MODEL
-    assert engines._with_default_model(ModelSpec(), gpu=False).model == DEMO_MODEL
+    assert selection._default_model(gpu=True) == GPU_MODEL
+    assert selection._default_model(gpu=False) == DEMO_MODEL
     assert "a demonstration model" in caplog.text
 
 

@@ -135,7 +135,7 @@ def test_a_program_without_logging_is_not_told_of_loads(tiny_model, monkeypatch,
     for logger in logging.getLogger("ptts"), logging.root:
         monkeypatch.setattr(logger, "handlers", [])
     monkeypatch.setattr(logging.getLogger("ptts"), "level", logging.NOTSET)
-    monkeypatch.setattr("ptts.engines.vllm_obstacle", lambda: "it is not wanted")
+    monkeypatch.setattr("ptts.engines.selection.vllm_obstacle", lambda: "it is not wanted")
     ptts.Solver(folder := tiny_model()).close()
     said = capsys.readouterr().err
     assert "Engine: transformers" in said

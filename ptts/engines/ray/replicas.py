@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from importlib.util import find_spec
-from math import prod
 from queue import Empty, SimpleQueue
 from typing import Any
 
@@ -23,9 +22,9 @@ from ptts.core.errors import (
     describe,
     install_hint,
 )
-from ptts.engines import load_engine
 from ptts.engines.loading import ModelSpec, explained
 from ptts.engines.ray.start import private_ray
+from ptts.engines.selection import load_engine
 from ptts.scheduler.driver import MOST_FAILURES, Driver
 
 log = logging.getLogger("ptts")
@@ -140,9 +139,9 @@ class Replica:
 @contextmanager
 def started(spec: ModelSpec, replicas: int) -> Iterator[list[Callable[[], Engine]]]:
     """For each replica, what waits until it has loaded. They all load at once."""
-    if not (isinstance(spec.engine, str) and isinstance(spec.model, str | None)):
+    if spec.is_loaded or not isinstance(spec.engine, str):
         raise UsageError("replicas load their own models: name one by its id or folder")
-    if spec.engine == "server":
+    if spec.entry.remote:
         raise UsageError("a server has replicas of its own: --replicas is for local engines")
     if find_spec("ray") is None:
         raise ModelError(f"replicas need Ray: {install_hint('ray')}")
@@ -183,10 +182,9 @@ def _share(nodes: Sequence[Mapping[str, float]], spec: ModelSpec, replicas: int)
         return sum(int(node.get(resource, 0)) // each for node in nodes)
 
     if room("GPU", 1):
-        each = prod(spec.engine_args.get(f"{k}_parallel_size", 1) for k in ("tensor", "pipeline"))
-        if (most := room("GPU", each)) < replicas:
+        if (most := room("GPU", spec.gpus)) < replicas:
             raise UsageError(f"Ray has GPUs for {most} replicas of this size, not {replicas}")
-        return {"num_gpus": each, "num_cpus": 0}
+        return {"num_gpus": spec.gpus, "num_cpus": 0}
     if (cores := room("CPU", 1)) < replicas:
         raise UsageError(f"{replicas} replicas need a core each, and Ray has {cores}")
     return {"num_cpus": max(each for each in range(1, cores + 1) if room("CPU", each) >= replicas)}

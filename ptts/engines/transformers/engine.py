@@ -13,7 +13,7 @@ from ptts.core.decoding import Decoding, Latent
 from ptts.core.engine import Capacity, Output, Request
 from ptts.core.errors import UsageError, unknown
 from ptts.core.options import whole_number
-from ptts.engines import FEATURES, devices
+from ptts.engines import ENGINES, devices
 from ptts.engines.chat import ChatFormat
 from ptts.engines.loading import LOGPROBS_MODES, ModelSpec, both_kinds, hub_arguments
 from ptts.engines.transformers.groups import Steps, latent, together
@@ -32,7 +32,7 @@ class TransformersEngine:
     """
 
     name = "transformers"
-    features = FEATURES["transformers"]
+    features = ENGINES[name].features
 
     def __init__(self, spec: ModelSpec) -> None:
         arguments = dict(spec.engine_args)

@@ -10,7 +10,7 @@ from zlib import crc32
 from ptts.core.engine import Capacity, LogprobsKind, Output, Request
 from ptts.core.errors import ModelError, UsageError
 from ptts.core.tokens import Statistics
-from ptts.engines import FEATURES
+from ptts.engines import ENGINES
 from ptts.engines.chat import ChatFormat
 from ptts.engines.loading import explained
 from ptts.engines.vllm.cuda_streams import join_stream, settled
@@ -25,7 +25,7 @@ _STEPPING = Lock()
 
 class VllmEngine:
     name = "vllm"
-    features = FEATURES["vllm"]
+    features = ENGINES[name].features
 
     def __init__(
         self,

@@ -5,8 +5,8 @@ import os
 import shutil
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, nullcontext
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import fields
 from inspect import signature
 from typing import Any
@@ -16,6 +16,7 @@ from ptts.engines.chat import ChatFormat
 from ptts.engines.devices import cpu_dtype, random_state_kept
 from ptts.engines.loading import ModelSpec, find_adapter, hub_arguments
 from ptts.engines.longrope import longrope_threshold, short_context
+from ptts.engines.overrides import environment_defaults, replaced
 from ptts.engines.ray.start import private_ray
 from ptts.engines.vllm.adapter import check_adapter
 from ptts.engines.vllm.engine import VllmEngine
@@ -24,10 +25,6 @@ from ptts.scheduler.live import default_limit
 
 log = logging.getLogger("ptts")
 
-MEMORY_ADVICE = (
-    "Choose a smaller model, or set the engine argument max_model_len, gpu_memory_utilization, "
-    "kv_cache_memory_bytes or tensor_parallel_size."
-)
 # Otherwise vLLM refuses a cache that is smaller than the model's whole context.
 _AUTO_FIT = -1
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
@@ -115,7 +112,9 @@ def device() -> str:
     return str(current_platform.device_type)
 
 
-def start(spec: ModelSpec) -> VllmEngine:
+def load(spec: ModelSpec) -> VllmEngine:
+    if spec.is_loaded:
+        return _adopt(spec)
     given = dict(spec.engine_args)
     if spec.speculate:
         given["speculative_config"] = _speculation(spec.speculate) | given.get(
@@ -164,8 +163,7 @@ def _fitted(model: str, arguments: Mapping[str, Any], chat: ChatFormat) -> Any:
     return llm
 
 
-@contextmanager
-def _fitted_from(length: int) -> Iterator[None]:
+def _fitted_from(length: int) -> AbstractContextManager[None]:
     """vLLM fits a LongRoPE model from its short context down, and has no argument for another."""
     with _environment({}):
         from vllm.config import ModelConfig
@@ -175,14 +173,10 @@ def _fitted_from(length: int) -> Iterator[None]:
     def longer(config: Any, asked: int | None) -> Any:
         return original(config, length if asked == _AUTO_FIT else asked)
 
-    ModelConfig.get_and_verify_max_len = longer
-    try:
-        yield
-    finally:
-        ModelConfig.get_and_verify_max_len = original
+    return replaced(ModelConfig, "get_and_verify_max_len", longer)
 
 
-def adopt(spec: ModelSpec) -> VllmEngine:
+def _adopt(spec: ModelSpec) -> VllmEngine:
     """Drive a `vllm.LLM` that stays its owner's: it is never shut down."""
     llm = spec.model
     config = llm.llm_engine.vllm_config
@@ -273,21 +267,12 @@ def _one_machine(arguments: Mapping[str, Any]) -> dict[str, str]:
     return {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": loopback}
 
 
-@contextmanager
-def _environment(extra: Mapping[str, str]) -> Iterator[None]:
-    """Set, for a while, the variables that the user has not."""
+def _environment(extra: Mapping[str, str]) -> AbstractContextManager[None]:
     wanted = {
         "VLLM_ENABLE_V1_MULTIPROCESSING": "0",  # no main guard, and aborts act at once
         "VLLM_LOGGING_STREAM": "ext://sys.stderr",
         "VLLM_LOGGING_LEVEL": "INFO" if log.isEnabledFor(logging.DEBUG) else "CRITICAL",
         "VLLM_NO_USAGE_STATS": "1",
         "VLLM_USE_FLASHINFER_SAMPLER": "0",  # it needs nvcc, and seeded requests never use it
-        **extra,
     }
-    added = {key: value for key, value in wanted.items() if key not in os.environ}
-    os.environ.update(added)
-    try:
-        yield
-    finally:
-        for key in added:
-            os.environ.pop(key, None)
+    return environment_defaults({**wanted, **extra})
