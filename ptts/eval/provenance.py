@@ -1,5 +1,6 @@
 """What a run really uses: its rules, its models and their weights. One file holds one such set."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict
@@ -19,6 +20,8 @@ from ptts.scheduler.live import LiveModel
 from ptts.solver.api import Solver
 from ptts.solver.models import model_specs
 from ptts.solver.plan import Plan
+
+log = logging.getLogger("ptts")
 
 
 class Provenance:
@@ -45,11 +48,16 @@ class Provenance:
 
     def check_finished(self) -> None:
         """For a run that has found nothing left to do."""
+        if removed := ", ".join(self._journal.sidecar.removed):
+            log.warning("%s was made with %s, an option that is gone.", self._journal.path, removed)
         if self._is_format_1:
             format_1.check_finished(self._journal, self._origins)
 
     def check_unfinished(self) -> None:
         """For a run that is about to load its models."""
+        if removed := ", ".join(self._journal.sidecar.removed):
+            cause = f"was begun with {removed}, an option that is gone"
+            raise self._journal.refusal(cause, "Finish it with the ptts that began it, choose")
         if self._is_format_1:
             format_1.check_unfinished(self._journal, self._origins, self._flags)
 

@@ -52,7 +52,7 @@ class Journal:
                 raise self.refusal(objection)
             self._size = max((stored.end for stored in self._scan()), default=0)
         if not self._size:
-            sidecar.earlier, sidecar.used, sidecar.stated = None, {}, {}
+            sidecar.earlier, sidecar.used, sidecar.stated, sidecar.removed = None, {}, {}, set()
 
     def entries(self) -> Iterator[Entry]:
         """The whole lines so far, those of earlier runs included."""

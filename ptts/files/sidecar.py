@@ -34,6 +34,13 @@ _FORMER_DEFAULTS: dict[str, dict[str, Any]] = {
     "SkeletonOfThought": {"router": "rules"},
 }
 
+# Each was a switch that was off by default.
+_REMOVED_OPTIONS = {
+    "AdaptiveConsistency": "in_order",
+    "EarlyStoppingConsistency": "eager",
+    "SpeculativeRejection": "count_prompt",
+}
+
 log = logging.getLogger("ptts")
 
 
@@ -45,6 +52,8 @@ class Sidecar:
         self.used: dict[str, dict[str, Any]] = {}
         self.stated: dict[str, Any] = {}
         """Flags that are given now, and that a live run of format 1 left to their defaults."""
+        self.removed: set[str] = set()
+        """Options that the stored run turned on, and that no longer exist."""
         self._settings = without_secrets(settings)
 
     @property
@@ -64,8 +73,7 @@ class Sidecar:
         earlier["settings"], old = old, dict(old)
         if old.get("model") or new.get("model"):  # which is the same at any address
             old["base_url"] = new["base_url"] = None
-        if earlier["format"] == 1:
-            old = _without_former_defaults(old, new)
+        old = self._without_obsolete(old, new, earlier["format"])
         self._leave_out_named_defaults(old, new, earlier["format"])
         return _another_run(differences(old, new))
 
@@ -95,6 +103,20 @@ class Sidecar:
         if content != earlier:
             write_whole(self.path, json.dumps(content, indent=2) + "\n")
         self.earlier = content if earlier else None
+
+    def _without_obsolete(self, old: Any, new: Any, of: int) -> Any:
+        """Stored settings, less the options that are gone and the defaults that have changed."""
+        if not (isinstance(old, dict) and isinstance(new, dict)):
+            return old
+        name, kept = str(old.get("name")), {}
+        former = _FORMER_DEFAULTS.get(name, {}) if of == 1 else {}
+        for key, value in old.items():
+            is_default = isinstance(new.get(key, Default(None)), Default)
+            if key == _REMOVED_OPTIONS.get(name) and key not in new:
+                self.removed |= {key} if value else set()
+            elif not (is_default and (key, value) in former.items()):
+                kept[key] = self._without_obsolete(value, new.get(key), of)
+        return kept
 
     def _leave_out_named_defaults(self, old: dict[str, Any], new: dict[str, Any], of: int) -> None:
         """Naming what a default came to is how a run goes on where that default is another."""
@@ -149,17 +171,6 @@ def _stored(value: Any) -> Any:
         )
         return {key: _stored(each) for key, each in pairs if each is not None}
     return value
-
-
-def _without_former_defaults(old: Any, new: Any) -> Any:
-    if not (isinstance(old, dict) and isinstance(new, dict)):
-        return old
-    former = _FORMER_DEFAULTS.get(str(old.get("name")), {})
-    return {
-        key: _without_former_defaults(value, new.get(key))
-        for key, value in old.items()
-        if not ((key, value) in former.items() and isinstance(new.get(key, Default(None)), Default))
-    }
 
 
 def _versions() -> dict[str, str]:

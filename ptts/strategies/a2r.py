@@ -23,9 +23,7 @@ class A2r(Strategy):
 
     n: int = option(4, "explorers", at_least=1)
 
-    @property
-    def needs(self) -> Needs:
-        return Needs(("prompts", "text"), roles=("synthesizer",))
+    needs = Needs(("prompts", "text"), roles=("synthesizer",))
 
     async def solve(self, ctx: Context) -> Choice:
         explorers = await ctx.wait(ctx.start(self.n))

@@ -25,20 +25,15 @@ class AdaptiveConsistency(Strategy):
     n: int = option(16, "the most traces", at_least=1)
     threshold: float = option(0.95, "stop at this confidence in the leader", above=0.5, at_most=1)
     width: int = option(1, "traces in flight; more cost tokens and save time", at_least=1)
-    in_order: bool = option(False, "count traces as started, so that short ones gain nothing")
 
     async def solve(self, ctx: Context) -> Choice:
         traces = ctx.start(min(self.width, self.n))
-        tally, uncounted = ctx.tally(), list(traces)
+        tally, counted = ctx.tally(), set()
         async for ended in ctx.as_finished(traces):
-            if not self.in_order:
-                uncounted.remove(ended)
-                await tally.add(ended)
-            while self.in_order and uncounted and uncounted[0].finished:
-                await tally.add(uncounted.pop(0))
+            counted.add(ended)
+            await tally.add(ended)
             if lead_confidence(int(tally.lead), int(tally.runner_up)) >= self.threshold:
-                return await ctx.choose(set(traces) - set(uncounted), "consensus")
+                return await ctx.choose(counted, "consensus")
             if len(traces) < self.n:
                 traces += ctx.start()
-                uncounted.append(traces[-1])
         return await ctx.choose(traces, "budget")

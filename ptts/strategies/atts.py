@@ -32,9 +32,7 @@ class Atts(Strategy):
     turns: int = option(15, "the most; then the draft runs to the end", at_least=1)
     calibration: tuple[float, ...] = option((), "perplexities; by default the opening chunks'")
 
-    @property
-    def needs(self) -> Needs:
-        return Needs(("forks", "text", "scoring"), roles=("draft", "target"))
+    needs = Needs(("forks", "text", "scoring"), roles=("draft", "target"))
 
     async def solve(self, ctx: Context) -> Choice:
         calibration: Sequence[float] = self.calibration

@@ -30,8 +30,8 @@ class BeamSearch(TreeSearch):
         for step in range(1, self.steps + 1):
             shares = [len(range(rank, self.n, len(beams))) for rank in range(len(beams))]
             halt = self.separator if step < self.steps else None
-            broods = await expand(ctx, list(zip(beams, shares, strict=True)), halt=halt)
-            children = best_first(node for brood in broods for node in brood)
+            families = await expand(ctx, list(zip(beams, shares, strict=True)), halt=halt)
+            children = best_first(node for siblings in families for node in siblings)
             finished += [node.trace for node in children if node.trace.finished]
             live = [node for node in children if not node.trace.finished]
             width = max(self.n // self.branches, 1)

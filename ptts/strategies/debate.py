@@ -24,9 +24,7 @@ class Debate(Strategy):
     rounds: int = option(3, "the first included", at_least=1)
     topology: Literal["ring", "star", "full"] = option("ring", "ring, star or full")
 
-    @property
-    def needs(self) -> Needs:
-        return Needs(("prompts", "text"))
+    needs = Needs(("prompts", "text"))
 
     async def solve(self, ctx: Context) -> Choice:
         def revision(heard: Sequence[str]) -> Question:

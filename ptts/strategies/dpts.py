@@ -53,20 +53,20 @@ class Dpts(TreeSearch):
             exploiting = max(len(exploiters), int(len(batch) * self.exploit))
             done.update(batch)
             expanded += [node.score for node in batch]
-            broods = await expand(
+            groups = await expand(
                 ctx, [(node, branches) for node in batch], limit=step, score=score
             )
-            nodes += [child for brood in broods for child in brood]
-            if any(heir.score == NO_SCORE for heir, *_ in broods):
+            nodes += [child for siblings in groups for child in siblings]
+            if any(top.score == NO_SCORE for top, *_ in groups):
                 # The paths have outgrown the verifier. Turning back would only shorten them.
-                await ctx.wait(ctx.resume(heir.trace for heir, *_ in broods))
+                await ctx.wait(ctx.resume(top.trace for top, *_ in groups))
                 reason = "unscored"
                 break
             exploiters = [
-                heir
-                for slot, (heir, *_) in enumerate(broods)
-                if not heir.trace.finished
-                and self.inherits(heir.score, slot < exploiting, expanded, len(finished))
+                top
+                for slot, (top, *_) in enumerate(groups)
+                if not top.trace.finished
+                and self.inherits(top.score, slot < exploiting, expanded, len(finished))
             ]
         ends = [node.trace for node in nodes if node.trace.finished]
         if not ends:

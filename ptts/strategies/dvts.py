@@ -20,10 +20,10 @@ class Dvts(BeamSearch):
             raise UsageError(f"n ({self.n}) must be a multiple of branches ({self.branches})")
 
     async def solve(self, ctx: Context) -> Choice:
-        subtrees = [ctx.branch(self._climb) for _ in range(max(self.n // self.branches, 1))]
+        subtrees = [ctx.branch(self._subtree) for _ in range(max(self.n // self.branches, 1))]
         return await ctx.choose(trace for ends in await ctx.join(subtrees) for trace in ends)
 
-    async def _climb(self, ctx: Context) -> list[Trace]:
+    async def _subtree(self, ctx: Context) -> list[Trace]:
         best: Node | None = None
         for step in range(1, self.steps + 1):
             halt = self.separator if step < self.steps else None

@@ -16,16 +16,13 @@ class EarlyStoppingConsistency(Strategy):
 
     n: int = option(16, "the most traces", at_least=1)
     window: int | None = option(None, "traces in a window; 8, or n/2 below n = 16", at_least=1)
-    eager: bool = option(False, "start the next window as soon as this one has split")
 
     async def solve(self, ctx: Context) -> Choice:
         size = min(self.window or min(max(self.n // 2, 2), 8), self.n)
         traces: list[Trace] = []
         for _ in range(self.n // size):
-            window = ctx.start(size)
+            window = await ctx.wait(ctx.start(size))
             traces += window
-            if not self.eager:
-                await ctx.wait(window)
             if await _unanimous(ctx, window):
                 return await ctx.choose(window, "consensus")
         return await ctx.choose(traces, "budget")

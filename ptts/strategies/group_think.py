@@ -26,10 +26,7 @@ class GroupThink(Strategy):
     budget: int | None = option(None, "tokens for each thinker; length_scale / n", at_least=1)
 
     samples_differ = False  # each thinker has a name of its own, and sees the others
-
-    @property
-    def needs(self) -> Needs:
-        return Needs(("shared-attention", "prompts", "text"))
+    needs = Needs(("shared-attention", "prompts", "text"))
 
     async def solve(self, ctx: Context) -> Choice:
         prompt = replace(ctx.question, briefing=_SIDE_BY_SIDE.format(n=self.n))

@@ -23,10 +23,7 @@ class Latent(Strategy):
     dropout: float | None = option(None, "0.1, unless there is noise", at_least=0, below=1)
 
     samples_differ = False  # dropout or noise makes them differ
-
-    @property
-    def needs(self) -> Needs:
-        return Needs(("hidden-states",))
+    needs = Needs(("hidden-states",))
 
     async def solve(self, ctx: Context) -> Choice:
         start, slot, end = _START, _SLOT, _END

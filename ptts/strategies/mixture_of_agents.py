@@ -27,9 +27,7 @@ class MixtureOfAgents(Strategy):
     n: int = option(6, "proposers in a layer; several models take turns", at_least=1)
     layers: int = option(2, "the aggregator's included", at_least=2)
 
-    @property
-    def needs(self) -> Needs:
-        return Needs(("prompts", "text"), roles=("proposer", "aggregator"))
+    needs = Needs(("prompts", "text"), roles=("proposer", "aggregator"))
 
     async def solve(self, ctx: Context) -> Choice:
         layer: list[Trace] = []

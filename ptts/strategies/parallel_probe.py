@@ -36,9 +36,7 @@ class ParallelProbe(Strategy):
     warmup: int | None = option(None, "steps in which nothing is pruned; 15", at_least=0)
     steps: int | None = option(None, "the most steps; 100", at_least=1)
 
-    @property
-    def needs(self) -> Needs:
-        return Needs(features=("probes",))
+    needs = Needs(features=("probes",))
 
     async def solve(self, ctx: Context) -> Choice:
         if ctx.question.code or ctx.question.open_ended:
@@ -55,7 +53,7 @@ class ParallelProbe(Strategy):
         live = ctx.start(self.n)
         answers: dict[Trace, str | None] = dict.fromkeys(live)
         misses = dict.fromkeys(live, 0)
-        ballot, previous, held = _Ballot(ctx), set[str](), 0
+        leaders, previous, held = _LeaderCount(ctx), set[str](), 0
 
         for step in range(count(self.steps, 100)):
             # No vote is taken after the first interval, so that probe is not made.
@@ -63,7 +61,7 @@ class ParallelProbe(Strategy):
             await ctx.wait(live, until=depth)
             answers.update(zip(live, await ctx.probe(live, at=depth), strict=True))
             live = [trace for trace in live if trace.length > depth or not trace.finished]
-            leading = await ballot.leading(answers.values())
+            leading = await leaders.leading(answers.values())
 
             if leading and step >= warmup:
                 misses = {t: 0 if answers[t] in leading else misses[t] + 1 for t in live}
@@ -84,7 +82,7 @@ class ParallelProbe(Strategy):
         return tally.winner("consensus" if held >= patience else "budget" if live else "finished")
 
 
-class _Ballot:
+class _LeaderCount:
     """Early probes give hundreds of stray answers. Comparing each with each would take most
     of a replay's time, so only the commonest spellings stand for leader."""
 

@@ -28,9 +28,7 @@ class ParallelR1(Strategy):
     paths: int = option(2, "in a block", at_least=2)
     blocks: int = option(4, "the most in a response; any later one is plain text", at_least=1)
 
-    @property
-    def needs(self) -> Needs:
-        return Needs(("forks", "text"))
+    needs = Needs(("forks", "text"))
 
     async def solve(self, ctx: Context) -> Choice:
         if not all(map(ctx.is_token, TAGS)):

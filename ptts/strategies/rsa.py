@@ -36,9 +36,7 @@ class Rsa(Strategy):
         if self.k and self.k > self.n:
             raise UsageError(f"k is {self.k}, and a generation has only n = {self.n} solutions")
 
-    @property
-    def needs(self) -> Needs:
-        return Needs(("prompts", "text"))
+    needs = Needs(("prompts", "text"))
 
     async def solve(self, ctx: Context) -> Choice:
         k = self.k or min(4, self.n)

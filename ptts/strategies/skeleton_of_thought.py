@@ -48,10 +48,7 @@ class SkeletonOfThought(Strategy):
     )
 
     samples_differ = False  # each trace has a point of its own
-
-    @property
-    def needs(self) -> Needs:
-        return Needs(("forks", "text"))
+    needs = Needs(("forks", "text"))
 
     async def solve(self, ctx: Context) -> Choice:
         if self.router == "model" and not await _suits(ctx):

@@ -17,24 +17,19 @@ class SpeculativeRejection(Strategy):
     n: int = option(16, "traces to start", at_least=1)
     alpha: float = option(0.5, "the share rejected in each round", at_least=0, below=1)
     budget: int | None = option(None, "KV tokens for a problem; n x length_scale / 10", at_least=1)
-    count_prompt: bool = option(False, "charge each trace for the prompt, as the paper's code does")
 
     default_aggregator = "best-score"
-
-    @property
-    def needs(self) -> Needs:
-        return Needs(("resumes",), scores=True)
+    needs = Needs(("resumes",), scores=True)
 
     async def solve(self, ctx: Context) -> Choice:
         if self.alpha == 0 or self.n == 1:
             return await ctx.choose(ctx.start(self.n))
         budget = self.budget or self.n * ctx.length_scale // 10
-        length = 1 if self.count_prompt else max(budget // self.n, 1)
+        length = max(budget // self.n, 1)
         pool = live = traces = await ctx.wait(ctx.start(self.n, limit=length))
-        prompt = len(traces[0].prompt_ids) if self.count_prompt else 0
 
         while len(live) > 1:
-            if (checkpoint := budget // len(live) - prompt) > length:
+            if (checkpoint := budget // len(live)) > length:
                 await ctx.wait(ctx.resume(live, limit=checkpoint - length))
                 length = checkpoint
             if all(trace.finished for trace in live):

@@ -22,10 +22,7 @@ class TreeSearch(Strategy):
     branches: int = option(4, "children of each node", at_least=1)
 
     default_aggregator = "weighted"
-
-    @property
-    def needs(self) -> Needs:
-        return Needs(features=("forks",), scores=True)
+    needs = Needs(features=("forks",), scores=True)
 
 
 async def expand(
@@ -40,26 +37,26 @@ async def expand(
 
     Of unfinished children that are token for token the same, one is scored and kept.
     """
-    broods = [
+    groups = [
         ctx.fork(parent.trace, size, limit=limit, halt=halt)
         if parent
         else ctx.start(size, limit=limit, halt=halt)
         for parent, size in parents
     ]
-    children = await ctx.wait(child for brood in broods for child in brood)
-    for (parent, _), brood in zip(parents, broods, strict=True):
-        ctx.cancel(_repeats(brood, parent.trace.length if parent else 0))
+    children = await ctx.wait(child for siblings in groups for child in siblings)
+    for (parent, _), siblings in zip(parents, groups, strict=True):
+        ctx.cancel(_repeats(siblings, parent.trace.length if parent else 0))
     distinct = [child for child in children if child.status != "cancelled"]
     scores = dict(zip(distinct, await (score or ctx.score)(distinct), strict=True))
-    return [best_first(Node(c, scores[c]) for c in brood if c in scores) for brood in broods]
+    return [best_first(Node(c, scores[c]) for c in siblings if c in scores) for siblings in groups]
 
 
 def best_first(nodes: Iterable[Node]) -> list[Node]:
     return sorted(nodes, key=lambda node: -node.score)
 
 
-def _repeats(brood: Sequence[Trace], inherited: int) -> list[Trace]:
+def _repeats(siblings: Sequence[Trace], inherited: int) -> list[Trace]:
     firsts: dict[tuple[int, ...], Trace] = {}
-    steps = (tuple(token.id for token in child.tokens(inherited)) for child in brood)
-    pairs = zip(steps, brood, strict=True)
+    steps = (tuple(token.id for token in child.tokens(inherited)) for child in siblings)
+    pairs = zip(steps, siblings, strict=True)
     return [child for step, child in pairs if firsts.setdefault(step, child) is not child]

@@ -128,3 +128,18 @@ def test_a_real_format_is_told_its_former_defaults(cli, monkeypatch, tiny_model,
     named = advised(cli(*command))
     assert named == flags.split()
     assert "earlier ptts" not in cli(*command, *named).stderr
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("was_on", [False, True])
+def test_a_run_that_holds_a_removed_option_opens_and_goes_on_if_it_was_off(cli, version, was_on):
+    command = (*REPLAY, "--strategy", "adaptive-consistency")
+    assert cli(*command, "--overwrite").exit_code == 0
+    content = json.loads(SIDECAR.read_text())
+    content["settings"]["strategy"]["in_order"] = was_on
+    SIDECAR.write_text(json.dumps(content | {"format": version}))
+    ended = cli(*command)
+    assert (ended.exit_code, "made with in_order" in ended.stderr) == (0, was_on)
+    stop()
+    ended = cli(*command)
+    assert (ended.exit_code, "begun with in_order" in ended.stderr) == (2 * was_on, was_on)

@@ -190,7 +190,7 @@ def rewritten(problem, outcome):
     [
         ("race", {}),
         ("adaptive-consistency", {"width": 8, "threshold": 0.8}),
-        ("early-stopping-consistency", {"window": 2, "eager": True}),
+        ("early-stopping-consistency", {"window": 2}),
         ("parallel-probe", {"patience": 8, "misses": 2, "warmup": 3}),
         ("deepprune", {}),
     ],

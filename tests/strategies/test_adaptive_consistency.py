@@ -49,12 +49,6 @@ def test_a_wider_field_is_refilled_and_what_still_runs_is_cancelled(jitter):
     assert (usage.traces_started, usage.traces_cancelled, usage.sequential_tokens) == (5, 1, 20)
 
 
-def test_counting_in_order_gives_short_traces_no_advantage():
-    race = [1] * 4 + [2] * 4, [30] * 4 + [5] * 4
-    assert adaptive(*race, width=8).answer == "2"
-    assert adaptive(*race, width=8, in_order=True).answer == "1"
-
-
 def test_live(live):
     [result] = live.solve(["What is 2 + 2?"], "adaptive-consistency", n=5, max_tokens=32, seed=0)
     assert result.error is None

@@ -9,9 +9,8 @@ def early(answers, lengths=None, **options):
     return solve(ScriptedEngine(script), strategy, n=len(answers), options=options)
 
 
-@pytest.mark.parametrize("eager", [False, True])
-def test_a_unanimous_window_beats_the_majority_so_far(eager):
-    result = early("11112" + "11113" + "22222" + "11111", window=5, eager=eager)
+def test_a_unanimous_window_beats_the_majority_so_far():
+    result = early("11112" + "11113" + "22222" + "11111", window=5)
     assert (result.answer, result.stop_reason) == ("2", "consensus")
     assert result.usage.traces_started == 15
 
@@ -28,12 +27,6 @@ def test_traces_without_an_answer_do_not_agree():
 @pytest.mark.parametrize(("n", "window"), [(64, 8), (16, 8), (8, 4), (3, 2), (1, 1)])
 def test_the_default_window(n, window):
     assert early("1" * n).usage.traces_started == window
-
-
-def test_eager_does_not_wait_out_a_window_that_has_split():
-    race = "123" + "444", [5, 6, 90, 5, 5, 5]
-    results = [early(*race, window=3, eager=eager) for eager in (False, True)]
-    assert [(r.answer, r.usage.sequential_tokens) for r in results] == [("4", 95), ("4", 11)]
 
 
 def test_live(live):

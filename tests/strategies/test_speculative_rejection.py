@@ -27,11 +27,9 @@ def test_alpha_is_the_share_that_is_rejected(shift):
     assert sorted(ask.index for ask in engine.asks if ask.length == 10) == [2, 3, 4, 5, 6, 7]
 
 
-@pytest.mark.parametrize(("count_prompt", "prompt"), [(False, 0), (True, 25)])
-def test_rounds_end_when_the_budget_is_full(count_prompt, prompt):
-    options = {"budget": 1000, "count_prompt": count_prompt}
-    result, _, scored = reject([900] * 8, lambda i, _: i, " q" * 24, **options)
-    assert [length + prompt for length in scored[:-1]] == [125] * 8 + [250] * 4 + [500] * 2
+def test_rounds_end_when_the_budget_is_full():
+    result, _, scored = reject([900] * 8, lambda i, _: i, " q" * 24, budget=1000)
+    assert scored[:-1] == [125] * 8 + [250] * 4 + [500] * 2
     assert (result.answer, result.usage.traces_cancelled) == ("7", 7)
 
 
