@@ -7,8 +7,6 @@ from itertools import combinations
 from random import Random
 from typing import NamedTuple
 
-import numpy as np
-
 from ptts.core.errors import UndecidedError, UsageError
 from ptts.core.families import ANY_THINKING
 from ptts.core.grader import Grader
@@ -60,15 +58,14 @@ def auroc(scores: Sequence[float], pairs: Sequence[Pair], *, within: bool = Fals
     With `within`, only pairs of one problem are compared. Knowing which problems are easy then
     earns nothing, as it does nothing to cluster a problem's traces.
     """
+    from scipy.stats import mannwhitneyu  # it comes with the extra that training needs
+
     groups: dict[str, tuple[list[float], list[float]]] = {}
     for score, pair in zip(scores, pairs, strict=True):
         groups.setdefault(pair.problem if within else "", ([], []))[pair.same].append(score)
-    wins, comparisons = 0.0, 0
-    for different, same in groups.values():
-        ranked = np.sort(different)
-        wins += (ranked.searchsorted(same, "left") + ranked.searchsorted(same, "right")).sum() / 2
-        comparisons += len(different) * len(same)
-    return float(wins / comparisons) if comparisons else None
+    mixed = [(same, different) for different, same in groups.values() if same and different]
+    wins = sum(mannwhitneyu(*each, method="asymptotic").statistic for each in mixed)
+    return float(wins / sum(len(a) * len(b) for a, b in mixed)) if mixed else None
 
 
 async def _pairs(problem: Problem, grader: Grader, depth: int) -> list[Pair]:

@@ -31,11 +31,13 @@ def test_training_sees_the_texts_that_a_judge_sees_under_replay(depth):
         recorded("Q", "12", lambda answer: f"<think>hmm {answer}</think> so {answer}"),
         [],
     )
+    # The judge is asked only if some trace is still running at the depth.
+    problem["samples"].append({"tokens": 2000, "answer": None, "text": "long"})
     options = {"judge": lambda *texts: seen.extend(texts) or True, "depth": depth}
     with ptts.Solver(engine="replay") as solver:
-        solver.solve([problem], "deepprune", n=2, options=options)
+        solver.solve([problem], "deepprune", n=3, options=options)
     [pair] = labelled_pairs(as_problems([problem]), depth)
-    assert sorted(seen) == [pair.first, pair.second]
+    assert {pair.first, pair.second} <= set(seen)
 
 
 def test_a_recording_without_text_is_refused():
