@@ -82,7 +82,7 @@ def test_the_demo_prunes_traces_as_short_as_its_models(
     )
     engine.format.length_scale = scale
     monkeypatch.setattr("ptts.solver.models.load_engine", lambda spec: engine)
-    monkeypatch.setattr("ptts.cli.terminal.set_up_logging", lambda verbose: None)
+    monkeypatch.setattr("ptts.cli.logs.set_up_logging", lambda verbose: None)
     monkeypatch.chdir(ROOT)
     make("ARGS=--limit 2", driver=driver)
     output = tmp_path / "results.jsonl"

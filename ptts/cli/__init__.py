@@ -13,6 +13,7 @@ from ptts.cli.list import list_plugins
 from ptts.cli.record import record
 from ptts.cli.serve import serve
 from ptts.cli.solve import solve
+from ptts.cli.terminal import plain
 from ptts.cli.train_judge import train_judge
 from ptts.cli.tune import tune
 from ptts.core.errors import EngineLostError, PttsError, describe
@@ -27,8 +28,6 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise
         except (PttsError, OSError) as error:
-            from ptts.cli.terminal import plain
-
             click.echo(f"Error: {plain(describe(error))}", err=True)
             ctx.exit(1 if isinstance(error, EngineLostError) else 2)
         except KeyboardInterrupt:

@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING, Any, TextIO
 import click
 
 from ptts.cli.options import (
+    Flags,
+    gathered,
     input_options,
     model_options,
-    overwrite_option,
+    output_options,
     plugin_options,
     verbose_option,
 )
+from ptts.cli.terminal import plain, reserved_stdout
 
 if TYPE_CHECKING:
     from ptts.eval.findings import Findings
@@ -57,35 +60,21 @@ def _budgets(ctx: click.Context, param: click.Parameter, lists: tuple[str, ...])
     metavar="ID",
     help="A problem whose traces the report draws. By default the first three.",
 )
+@gathered("how", "repeats", "one_at_a_time", "timelines")
 @plugin_options
 @model_options
 @input_options
-@click.option(
-    "-o",
-    "--output",
-    required=True,
-    type=click.Path(file_okay=False, path_type=Path),
-    metavar="FOLDER",
-    help="Where report.html and summary.json go.",
-)
-@overwrite_option
+@output_options("Where report.html and summary.json go.", folder=True)
 @verbose_option
 def evaluate_strategies(
     problems: str,
     strategies: tuple[str, ...],
     budgets: list[int],
-    repeats: int,
-    one_at_a_time: bool,
-    timelines: tuple[str, ...],
-    options: dict[str, str],
-    aggregator: str | None,
-    verifier: str | None,
-    fields: dict[str, str],
-    limit: int | None,
-    open_ended: bool,
+    how: Flags,
+    plugins: Flags,
+    reading: Flags,
     output: Path,
     overwrite: bool,
-    verbose: bool,
     **model: Any,
 ) -> None:
     """Measure accuracy against cost, beside plain voting.
@@ -94,7 +83,6 @@ def evaluate_strategies(
     """
     from ptts.cli.progress import errors_console, progress
     from ptts.cli.running import saying_how_to_resume
-    from ptts.cli.terminal import plain, reserved_stdout, set_up_logging
     from ptts.eval.evaluation import evaluate
     from ptts.eval.folder import REPORT, SUMMARY, open_folder, save
     from ptts.eval.settings import run_settings
@@ -102,24 +90,11 @@ def evaluate_strategies(
     from ptts.files.problems import open_problems
     from ptts.solver.models import checked_models
 
-    set_up_logging(verbose)
     with reserved_stdout() as stdout:
-        cells = plan_cells(
-            strategies,
-            budgets,
-            options=options,
-            aggregator=aggregator,
-            verifier=verifier,
-            engine=model["engine"],
-        )
+        cells = plan_cells(strategies, budgets, **plugins, engine=model["engine"])
         model = checked_models(model, [cell.plan for cell in cells])
-        how: dict[str, Any] = {
-            "repeats": repeats,
-            "one_at_a_time": one_at_a_time,
-            "timelines": timelines,
-        }
         plans = {f"{cell.plan.name}, n = {cell.n}": cell.plan for cell in cells}
-        with open_problems(problems, fields=fields, limit=limit, open_ended=open_ended) as chosen:
+        with open_problems(problems, **reading) as chosen:
             settings = run_settings("eval", chosen, model, sweep=plans, **how)
             with (
                 open_folder(output, settings, overwrite=overwrite) as journal,
@@ -143,7 +118,6 @@ def _print_tables(findings: Findings, stdout: TextIO) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
-    from ptts.cli.terminal import plain
     from ptts.eval.tables import headline, tables
 
     console = Console(file=stdout, width=_ANY_WIDTH, markup=False, emoji=False, highlight=False)

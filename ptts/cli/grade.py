@@ -2,8 +2,8 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import AsyncIterator, Sequence
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,14 +11,16 @@ import click
 
 from ptts.cli.options import (
     field_options,
+    output_options,
     response_field_option,
     thinking_options,
     unsafe_code_option,
 )
+from ptts.cli.terminal import plain
 from ptts.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from ptts.eval.grading import Graded, Totals
+    from ptts.eval.grading import Graded
 
 _MOST_ERRORS_SHOWN = 10
 
@@ -28,13 +30,7 @@ _MOST_ERRORS_SHOWN = 10
 @field_options
 @response_field_option
 @thinking_options
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Write JSON Lines here instead of to standard output.",
-)
-@click.option("--overwrite", is_flag=True, help="Replace an output file that exists.")
+@output_options("Write JSON Lines here instead of to standard output.", required=False)
 @unsafe_code_option
 def grade(
     responses: str,
@@ -48,7 +44,7 @@ def grade(
     """Grade a file of problems that each have a response."""
     import asyncio
 
-    from ptts.cli.terminal import set_up_logging
+    from ptts.cli.logs import set_up_logging
     from ptts.core.families import named_family, thinking_of
     from ptts.eval.grading import grade_all
     from ptts.files.problems import read_responses
@@ -65,10 +61,9 @@ def grade(
     with closing(AllGraders(unsafe_code)) as graders:
         if coding := next((problem for problem, _ in pairs if problem.question.code), None):
             graders(coding.question)  # refuses now if there is no sandbox
-        with _writer(output) as write:
-            totals = asyncio.run(grade_all(pairs, graders, write, thinking))
-    _print_summary(totals)
-    if totals.failed or totals.undecided:
+        verdicts = asyncio.run(_written(grade_all(pairs, graders, thinking), output))
+    _print_summary(verdicts)
+    if any(each.error for each in verdicts):
         raise SystemExit(1)
 
 
@@ -81,35 +76,28 @@ def _check_output(output: Path, source: Path, overwrite: bool) -> None:
         raise UsageError(f"{output} exists. Choose another name, or pass --overwrite.")
 
 
-@contextmanager
-def _writer(output: Path | None) -> Iterator[Callable[[Graded], None]]:
+async def _written(grading: AsyncIterator[Graded], output: Path | None) -> list[Graded]:
     import gzip
-    from contextlib import nullcontext
 
-    from ptts.cli.terminal import plain
-
-    errors = 0
-
-    def write(graded: Graded) -> None:
-        nonlocal errors
-        file.write(json.dumps(graded.to_dict()) + "\n")
-        file.flush()
-        if graded.error and (errors := errors + 1) <= _MOST_ERRORS_SHOWN:
-            click.echo(plain(f"Response {graded.id}: {graded.error}"), err=True)
-
+    verdicts, errors = [], 0
     opener = gzip.open if output and output.suffix.lower() == ".gz" else open
     with opener(output, "wt") if output else nullcontext(sys.stdout) as file:
-        yield write
+        async for graded in grading:
+            verdicts.append(graded)
+            print(json.dumps(graded.to_dict()), file=file, flush=True)
+            if graded.error and (errors := errors + 1) <= _MOST_ERRORS_SHOWN:
+                click.echo(plain(f"Response {graded.id}: {graded.error}"), err=True)
+    return verdicts
 
 
-def _print_summary(totals: Totals) -> None:
-    rows = {"Responses": f"{totals.responses:,}; {totals.unanswered:,} without an answer"}
-    if totals.graded:
-        share = totals.right / totals.graded
-        rows["Correct"] = f"{share:.1%} ({totals.right:,} of {totals.graded:,})"
-    if totals.undecided:
-        rows["Undecided"] = f"{totals.undecided:,} timed out or could not be compared"
-    if totals.failed:
-        rows["Failed"] = f"{totals.failed:,}"
+def _print_summary(verdicts: Sequence[Graded]) -> None:
+    unanswered = sum(each.answer is None and not each.error for each in verdicts)
+    rows = {"Responses": f"{len(verdicts):,}; {unanswered:,} without an answer"}
+    if graded := [each.correct for each in verdicts if each.correct is not None]:
+        rows["Correct"] = f"{sum(graded) / len(graded):.1%} ({sum(graded):,} of {len(graded):,})"
+    if undecided := sum(each.undecided for each in verdicts):
+        rows["Undecided"] = f"{undecided:,} timed out or could not be compared"
+    if failed := sum(bool(each.error) for each in verdicts) - undecided:
+        rows["Failed"] = f"{failed:,}"
     for name, value in rows.items():
         click.echo(f"{name:<10}{value}", err=True)

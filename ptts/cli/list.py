@@ -3,6 +3,8 @@ from typing import Any
 
 import click
 
+from ptts.cli.terminal import plain
+
 
 @click.command("list")
 @click.argument("own", nargs=-1, metavar="[MODULE:NAME]...")
@@ -22,8 +24,6 @@ def _print(sections: dict[str, list[dict[str, Any]]]) -> None:
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
-
-    from ptts.cli.terminal import plain
 
     table = Table(box=None, show_header=False)
     table.add_column(max_width=34, overflow="fold")

@@ -2,12 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import fields
+from functools import wraps
+from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 import click
 
+from ptts.core.options import parse_value
 from ptts.engines import ENGINES
 
+Flags = dict[str, Any]
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -22,20 +26,22 @@ def _pairs(_: click.Context, param: click.Parameter, values: tuple[str, ...]) ->
 
 
 def _arguments(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> Any:
-    from ptts.core.options import parse_value
-
     pairs = _pairs(ctx, param, values)
     return {key.replace("-", "_"): parse_value(value) for key, value in pairs.items()}
 
 
 def _roles(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> Any:
-    from ptts.core.options import parse_value
-
     roles: dict[str, list[Any]] = {}
     for pair in values:
         [(role, model)] = _pairs(ctx, param, (pair,)).items()
         roles.setdefault(role, []).append(parse_value(model) if model.startswith("{") else model)
     return roles
+
+
+def _log(_ctx: click.Context, _param: click.Parameter, verbose: bool) -> None:
+    from ptts.cli.logs import set_up_logging
+
+    set_up_logging(verbose)
 
 
 def _seed() -> int | None:
@@ -48,6 +54,20 @@ def _stack(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
         for decorator in reversed(decorators):
             command = decorator(command)
         return command
+
+    return apply
+
+
+def gathered(name: str, *keys: str) -> Callable[[Any], Any]:
+    """Hands a command those of these flags that it has as one mapping, `name`."""
+
+    def apply(command: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(command)
+        def gathering(**flags: Any) -> Any:
+            together = {key: flags.pop(key) for key in keys if key in flags}
+            return command(**flags, **{name: together})
+
+        return gathering
 
     return apply
 
@@ -107,18 +127,25 @@ open_ended_option = click.option(
     "--open-ended", is_flag=True, help="The whole reply is the answer."
 )
 
-# Named as `open_problems` names them: `fields`, `limit` and `open_ended`.
+# `reading` holds the arguments of `open_problems`.
 input_options = _stack(
     field_options,
     click.option(
         "--limit", type=click.IntRange(min=1), metavar="K", help="Only the first K problems."
     ),
     open_ended_option,
+    gathered("reading", "fields", "limit", "open_ended"),
 )
 
-overwrite_option = click.option(
-    "--overwrite", is_flag=True, help="Start afresh instead of going on from the output so far."
-)
+
+def output_options(help: str, *, folder: bool = False, required: bool = True) -> Callable[[F], F]:
+    path = click.Path(file_okay=not folder, dir_okay=folder, path_type=Path)
+    metavar = "FOLDER" if folder else "FILE"
+    return _stack(
+        click.option("-o", "--output", type=path, metavar=metavar, required=required, help=help),
+        click.option("--overwrite", is_flag=True, help="Start afresh, and replace what is there."),
+    )
+
 
 strategy_options = _stack(
     click.option(
@@ -127,6 +154,7 @@ strategy_options = _stack(
     click.option("-n", type=click.IntRange(min=1), help="The most traces for a problem."),
 )
 
+# `plugins` holds the arguments of `make_plan`. The roles belong with the model's flags.
 plugin_options = _stack(
     _key_values("--set", "options", _pairs, "A strategy's option; `ptts list` shows them."),
     click.option("--aggregator", metavar="NAME", help="How to choose among finished traces."),
@@ -139,6 +167,7 @@ plugin_options = _stack(
         callback=_roles,
         help="A second model, for a strategy that has such a role.",
     ),
+    gathered("plugins", "strategy", "n", "options", "aggregator", "verifier"),
 )
 
 unsafe_code_option = click.option(
@@ -186,5 +215,10 @@ model_options = _stack(
 )
 
 verbose_option = click.option(
-    "-v", "--verbose", is_flag=True, help="Show the engine's log, and tracebacks of failures."
+    "-v",
+    "--verbose",
+    is_flag=True,
+    expose_value=False,
+    callback=_log,
+    help="Show the engine's log, and tracebacks of failures.",
 )

@@ -1,5 +1,6 @@
 """Where results go: a file that resumes, JSON Lines into a pipe, or a table on a terminal."""
 
+import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,7 +15,7 @@ from ptts.cli.terminal import plain
 from ptts.core.result import Result
 from ptts.files.ledger import Ledger, open_ledger
 from ptts.files.problems import ProblemSet
-from ptts.files.results import kept_results, result_line
+from ptts.files.results import kept_results
 
 Write = Callable[[int, Result], None]
 
@@ -63,7 +64,7 @@ def printed_results(stream: TextIO) -> Iterator[Write]:
     def show(result: Result) -> None:
         nonlocal table
         if table is None:
-            print(result_line(result), file=stream, flush=True)
+            print(json.dumps(result.to_dict()), file=stream, flush=True)
             return
         table.add_row(*_cells(result))
         if table.row_count == _LONGEST_TABLE:

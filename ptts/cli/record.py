@@ -4,7 +4,8 @@ from typing import Any
 
 import click
 
-from ptts.cli.options import input_options, model_options, overwrite_option, verbose_option
+from ptts.cli.options import Flags, input_options, model_options, output_options, verbose_option
+from ptts.cli.terminal import reserved_stdout
 from ptts.core.errors import UsageError
 
 
@@ -20,31 +21,20 @@ from ptts.core.errors import UsageError
 @click.option("--confidences", is_flag=True, help="Keep each token's statistics, for deepconf.")
 @model_options
 @input_options
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(dir_okay=False, path_type=Path),
-    required=True,
-    help="A .jsonl or .jsonl.gz file. The same command resumes if it is stopped.",
-)
-@overwrite_option
+@output_options("A .jsonl or .jsonl.gz file. The same command resumes if it is stopped.")
 @verbose_option
 def record(
     problems: Path,
     n: int,
     probe_every: int | None,
     confidences: bool,
-    fields: dict[str, str],
-    limit: int | None,
-    open_ended: bool,
+    reading: Flags,
     output: Path,
     overwrite: bool,
-    verbose: bool,
     **model: Any,
 ) -> None:
     """Sample once, so that any strategy can be tried later with --engine replay."""
     from ptts.cli.running import run_problems
-    from ptts.cli.terminal import reserved_stdout, set_up_logging
     from ptts.eval.recorder import Recorder
     from ptts.eval.settings import run_settings
     from ptts.files.ledger import open_ledger
@@ -54,13 +44,12 @@ def record(
     from ptts.solver.models import checked_models
     from ptts.solver.plan import make_plan
 
-    set_up_logging(verbose)
     if str(output) == "-":
         raise UsageError("a recording must go to a file, so that it can be resumed")
     recorder = Recorder(n, probe_every, confidences)
     plan = replace(make_plan(recorder), name="record")
     model = checked_models(model, [plan])
-    with open_problems(problems, fields=fields, limit=limit, open_ended=open_ended) as chosen:
+    with open_problems(problems, **reading) as chosen:
         settings = run_settings("record", chosen, model, plan)
         with (
             open_ledger(output, chosen, settings, overwrite=overwrite) as ledger,

@@ -1,14 +1,17 @@
+from importlib.util import find_spec
 from typing import Any
 
 import click
 
 from ptts.cli.options import (
+    Flags,
     model_options,
     open_ended_option,
     plugin_options,
     strategy_options,
     verbose_option,
 )
+from ptts.core.errors import UsageError, install_hint
 
 _POSITIVE: dict[str, Any] = {"type": click.IntRange(min=1), "show_default": True}
 
@@ -39,24 +42,14 @@ def serve(
     max_n: int,
     max_queue: int,
     max_body: int,
-    strategy: str | None,
-    n: int | None,
-    options: dict[str, str],
-    aggregator: str | None,
-    verifier: str | None,
+    plugins: Flags,
     open_ended: bool,
-    verbose: bool,
     **model: Any,
 ) -> None:
     """Serve the strategies behind OpenAI's chat API. --strategy and its options set the default."""
-    from importlib.util import find_spec
-
-    from ptts.core.errors import UsageError, install_hint
-
     if not (find_spec("fastapi") and find_spec("uvicorn")):
         raise UsageError(f"serving needs FastAPI: {install_hint('serve')}")
 
-    from ptts.cli.terminal import set_up_logging
     from ptts.core.needs import n_of
     from ptts.engines import entry_of
     from ptts.serve.app import Service
@@ -66,10 +59,9 @@ def serve(
     from ptts.solver.models import checked_models
     from ptts.solver.plan import make_plan
 
-    set_up_logging(verbose)
     if entry_of(model["engine"]).recorded:
         raise UsageError("a recording cannot answer new questions: serve needs a live engine")
-    plan = make_plan(strategy, n=n, options=options, aggregator=aggregator, verifier=verifier)
+    plan = make_plan(**plugins)
     if (traces := n_of(plan.strategy)) > max_n:
         raise UsageError(f"{plan.name} starts {traces} traces, and --max-n is {max_n}")
     model = checked_models(model, [plan], open_to_all=True)

@@ -4,13 +4,15 @@ from typing import Any
 import click
 
 from ptts.cli.options import (
+    Flags,
     input_options,
     model_options,
-    overwrite_option,
+    output_options,
     plugin_options,
     strategy_options,
     verbose_option,
 )
+from ptts.cli.terminal import reserved_stdout
 
 
 @click.command()
@@ -19,27 +21,14 @@ from ptts.cli.options import (
 @plugin_options
 @model_options
 @input_options
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Write JSON Lines here. The same command then resumes if it is stopped.",
-)
-@overwrite_option
+@output_options("Write JSON Lines here. The same command resumes if it is stopped.", required=False)
 @verbose_option
 def solve(
     problems: Path,
-    strategy: str | None,
-    n: int | None,
-    options: dict[str, str],
-    aggregator: str | None,
-    verifier: str | None,
-    fields: dict[str, str],
-    limit: int | None,
-    open_ended: bool,
+    plugins: Flags,
+    reading: Flags,
     output: Path | None,
     overwrite: bool,
-    verbose: bool,
     **model: Any,
 ) -> None:
     """Solve the problems in a file.
@@ -49,20 +38,15 @@ def solve(
     """
     from ptts.cli.output import open_results
     from ptts.cli.running import run_problems
-    from ptts.cli.terminal import reserved_stdout, set_up_logging
     from ptts.eval.settings import run_settings
     from ptts.files.problems import open_problems
     from ptts.solver.models import checked_models
     from ptts.solver.plan import make_plan
 
-    set_up_logging(verbose)
     with reserved_stdout() as stdout:
-        engine = model["engine"]
-        plan = make_plan(
-            strategy, n=n, options=options, aggregator=aggregator, verifier=verifier, engine=engine
-        )
+        plan = make_plan(**plugins, engine=model["engine"])
         model = checked_models(model, [plan])
-        with open_problems(problems, fields=fields, limit=limit, open_ended=open_ended) as chosen:
+        with open_problems(problems, **reading) as chosen:
             settings = run_settings("solve", chosen, model, plan)
             with open_results(output, stdout, chosen, settings, overwrite=overwrite) as results:
                 summary = run_problems(

@@ -5,34 +5,25 @@ from typing import Any
 
 import click
 
-from ptts.cli.options import options_from, verbose_option
+from ptts.cli.options import options_from, output_options, verbose_option
+from ptts.cli.terminal import plain, reserved_stdout
 from ptts.eval.judge_settings import Training
 
 
 @click.command("train-judge")
 @click.argument("recordings", nargs=-1, required=True, type=click.Path(path_type=Path))
-@click.option(
-    "-o",
-    "--output",
-    required=True,
-    metavar="FOLDER",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="Where the judge is saved.",
-)
-@click.option("--overwrite", is_flag=True, help="Replace a judge that the folder holds.")
+@output_options("Where the judge is saved.", folder=True)
 @options_from(Training)
 @verbose_option
 def train_judge(
-    recordings: tuple[Path, ...], output: Path, overwrite: bool, verbose: bool, **settings: Any
+    recordings: tuple[Path, ...], output: Path, overwrite: bool, **settings: Any
 ) -> None:
     """Fit a pair judge for deepprune on recordings, and test it on unseen problems."""
     import json
 
-    from ptts.cli.terminal import plain, reserved_stdout, set_up_logging
     from ptts.eval import judge_training
     from ptts.files.problems import read_problems
 
-    set_up_logging(verbose)
     training = Training(**settings)
     judge_training.check_folder(output, overwrite=overwrite)
     with reserved_stdout() as stdout:

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ptts.cli.terminal import plain
+
 if TYPE_CHECKING:
     from ptts.eval.tuning import Means, Tuning
 
@@ -36,7 +38,6 @@ def tune(recordings: tuple[str, ...], points: float, **settings: Any) -> None:
     from rich.progress import track
 
     from ptts.cli.progress import errors_console
-    from ptts.cli.terminal import plain
     from ptts.eval import tuning
 
     if isnan(points):

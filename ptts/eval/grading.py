@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,46 +33,17 @@ class Graded:
         return {"format": FORMAT, "id": self.id, **verdict}
 
 
-@dataclass
-class Totals:
-    responses: int = 0
-    graded: int = 0
-    right: int = 0
-    unanswered: int = 0
-    undecided: int = 0
-    failed: int = 0
-
-    def add(self, graded: Graded) -> None:
-        self.responses += 1
-        self.graded += graded.correct is not None
-        self.right += bool(graded.correct)
-        self.unanswered += graded.answer is None and not graded.error
-        self.undecided += graded.undecided
-        self.failed += bool(graded.error) and not graded.undecided
-
-
 async def grade_all(
-    responses: Iterable[tuple[Problem, str]],
-    graders: Graders,
-    write: Callable[[Graded], None],
-    thinking: Thinking = ANY_THINKING,
-) -> Totals:
-    """Grades several responses at once, and writes each as soon as those before it are written."""
-    totals = Totals()
+    responses: Iterable[tuple[Problem, str]], graders: Graders, thinking: Thinking
+) -> AsyncIterator[Graded]:
+    """Grades several responses at once, and gives each as soon as those before it are done."""
     running: deque[asyncio.Task[Graded]] = deque()
-
-    async def write_oldest() -> None:
-        graded = await running.popleft()
-        write(graded)
-        totals.add(graded)
-
     for problem, response in responses:
         running.append(asyncio.create_task(grade(problem, response, graders, thinking)))
         if len(running) == _AT_ONCE:
-            await write_oldest()
+            yield await running.popleft()
     while running:
-        await write_oldest()
-    return totals
+        yield await running.popleft()
 
 
 async def grade(

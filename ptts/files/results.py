@@ -1,16 +1,11 @@
-"""Results as lines of JSON, and back."""
+"""Results from the lines of a file."""
 
-import json
 from collections.abc import Iterator, Mapping
 from dataclasses import fields
 from typing import Any
 
 from ptts.core.result import RESULT_FORMAT, Result, Usage
 from ptts.files.ledger import Ledger
-
-
-def result_line(result: Result) -> str:
-    return json.dumps(result.to_dict())
 
 
 def result_of(line: Mapping[str, Any]) -> Result:

@@ -90,8 +90,8 @@ class Sidecar:
     def save(self) -> None:
         earlier, current = self.earlier or {}, _versions()
         history = earlier.get("versions", [])
-        last = history[-1] if history else {}
-        if changes := "; ".join(differences(*_shared(last, current))):
+        old, new = _shared(history[-1] if history else {}, current)
+        if changes := "; ".join(differences(old, new)):
             log.warning("Going on with other versions: %s.", changes)
         is_current = earlier.get("format") == SIDECAR_FORMAT
         content = {
