@@ -3,6 +3,7 @@
 import argparse
 import os
 from collections.abc import Sequence
+from dataclasses import astuple
 from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
@@ -11,6 +12,7 @@ from ptts.eval.charts import Series, accuracy_against_cost, series_of
 from ptts.eval.evaluation import evaluate
 from ptts.eval.findings import Point
 from ptts.eval.folder import open_folder
+from ptts.eval.metrics import Estimate
 from ptts.eval.sweep import Sweep, plan_cells
 from ptts.files.problems import open_problems
 
@@ -44,7 +46,7 @@ def main() -> None:
     for one in series:
         for point in one.points:
             shares = (f"{point.costs[k] / cost:7.1%} {k}" for k, cost in vote.costs.items())
-            print(f"{one.name:<27}{point.n:>3}{point.accuracy:8.1%} right", *shares)
+            print(f"{one.name:<27}{point.n:>3}{point.accuracy.mean:8.1%} right", *shares)
 
 
 def _public_recordings() -> list[Path]:
@@ -73,7 +75,8 @@ def _mean(same: Sequence[Series]) -> Series:
     for n in sorted(set(by_n[0]).intersection(*by_n)):
         points = [own[n] for own in by_n]
         costs = {cost: fmean(point.costs[cost] for point in points) for cost in points[0].costs}
-        means.append(Point(n, fmean(point.accuracy for point in points), costs))
+        bounds = zip(*(astuple(point.accuracy) for point in points), strict=True)
+        means.append(Point(n, Estimate(*map(fmean, bounds)), costs))
     return Series(same[0].name, means, same[0].baseline)
 
 

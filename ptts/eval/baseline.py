@@ -9,17 +9,16 @@ from typing import TypedDict
 from weakref import WeakKeyDictionary, WeakSet
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ptts.aggregators.majority import Majority
-from ptts.eval.metrics import Attempts, Scores, by_problem, pass_at_k
+from ptts.eval.metrics import Attempts, Measurements, by_problem, pass_at_k
 from ptts.runtime.choice import Choice
 from ptts.runtime.context import Context
 from ptts.runtime.trace import Trace
 from ptts.scheduler.dispatcher import Outcome
 
 
-class Ballots(TypedDict):
+class PrefixVotes(TypedDict):
     """One vote, cut short after each of its traces. Item k - 1 is for the first k."""
 
     right: list[int]
@@ -48,7 +47,7 @@ class RunningMajority:
                 self._after_tests.add(trace)
         return await Majority().choose(ctx, traces) if ctx.question.open_ended else tally.winner()
 
-    def ballots(self, outcome: Outcome) -> Ballots:
+    def prefix_votes(self, outcome: Outcome) -> PrefixVotes:
         voters = dict(zip(outcome.traces, map(bool, outcome.verdicts), strict=True))
         right = {trace.answer for trace, verdict in voters.items() if verdict}
         lengths, usage = [trace.length for trace in voters], outcome.result.usage
@@ -57,7 +56,7 @@ class RunningMajority:
             extra, pairs = billed - costs[-1], zip(voters, costs, strict=True)
             return [cost + extra * (trace in self._after_tests) for trace, cost in pairs]
 
-        return Ballots(
+        return PrefixVotes(
             right=[int(self._leaders[trace] in right) for trace in voters],
             generated_tokens=with_tests(usage.generated_tokens, list(accumulate(lengths))),
             sequential_tokens=with_tests(usage.sequential_tokens, list(accumulate(lengths, max))),
@@ -77,30 +76,27 @@ class VoteCurve:
         }
         self._right_traces = np.zeros((problems, repeats), np.uint32)
 
-    def add(self, problem: int, repeat: int, ballots: Ballots) -> None:
+    def add(self, problem: int, repeat: int, votes: PrefixVotes) -> None:
         self.completed[problem, repeat] = True
-        self._right_traces[problem, repeat] = ballots["right_traces"]
+        self._right_traces[problem, repeat] = votes["right_traces"]
         for name, values in self._running.items():
-            values[problem, repeat] = dict(ballots)[name]
+            values[problem, repeat] = dict(votes)[name]
 
-    def scores(self, n: float, among: Attempts) -> Scores:
-        return self._at(n, "right", among)
-
-    def mean(self, n: float, cost: str, among: Attempts) -> float:
-        return float(self._at(n, cost, among).mean())
+    def vote(self, n: float) -> Measurements:
+        """A size of 6.25 is a vote of 7 for a quarter of the time, and otherwise one of 6."""
+        whole, part = int(n), float(n % 1)
+        mixed = {
+            name: each[..., whole - 1] * (1 - part) + each[..., min(whole, self.width - 1)] * part
+            for name, each in self._running.items()
+        }
+        return Measurements(self.completed, mixed)
 
     def size_costing(self, generated_tokens: float, among: Attempts) -> float:
         """The size of the vote that generates as many tokens, or the nearest that there is."""
         sizes = range(1, self.width + 1)
-        costs = [self.mean(n, "generated_tokens", among) for n in sizes]
+        costs = [self.vote(n).mean("generated_tokens", among) for n in sizes]
         return float(np.interp(generated_tokens, costs, sizes))
 
     def pass_at(self, k: int) -> float:
         chances = np.array([pass_at_k(self.width, right, k) for right in range(self.width + 1)])
         return float(by_problem(chances[self._right_traces], self.completed).mean())
-
-    def _at(self, n: float, name: str, among: Attempts) -> NDArray[np.float64]:
-        """A size of 6.25 is a vote of 7 for a quarter of the time, and otherwise one of 6."""
-        whole, part, values = int(n), float(n % 1), self._running[name]
-        smaller, larger = values[..., whole - 1], values[..., min(whole, self.width - 1)]
-        return by_problem(smaller * (1 - part) + larger * part, among)

@@ -107,7 +107,7 @@ def _draw(
     for one, style in zip(series, styles, strict=True):
         # A cost of 0 has no place on a logarithmic axis.
         points = [point for point in one.points if point.costs.get(cost)]
-        places = [(point.costs[cost], 100 * point.accuracy) for point in points]
+        places = [(point.costs[cost], 100 * point.accuracy.mean) for point in points]
         panel.plot(*zip(*places, strict=True), **style)
         for point, place in zip(points, places, strict=True):
             panel.annotate(

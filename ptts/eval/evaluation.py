@@ -222,7 +222,7 @@ def _cost_ratio(trial: Trial, curve: VoteCurve) -> float:
     if not (both := trial.completed & curve.completed).any():
         return 0
     cost = "generated_tokens"
-    return trial.mean(cost, both) / max(curve.mean(curve.width, cost, both), 1)
+    return trial.mean(cost, both) / max(curve.vote(curve.width).mean(cost, both), 1)
 
 
 def _samples(job: Job | None) -> float:

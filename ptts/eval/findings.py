@@ -4,7 +4,7 @@ No figure counts an attempt that failed, and what is compared is compared on the
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from functools import reduce
 from math import isclose
 from operator import and_
@@ -12,7 +12,14 @@ from typing import Any
 
 from ptts.core.result import Usage
 from ptts.eval.baseline import VoteCurve
-from ptts.eval.metrics import Attempts, Estimate, Scores, accuracy, doublings, paired_difference
+from ptts.eval.metrics import (
+    Attempts,
+    Estimate,
+    Measurements,
+    accuracy,
+    doublings,
+    paired_difference,
+)
 from ptts.eval.sweep import Cell, Sweep, plain_vote
 from ptts.eval.timeline import Timeline
 from ptts.eval.trial import Trial
@@ -25,21 +32,22 @@ _COSTS = ("generated_tokens", "sequential_tokens")
 
 
 @dataclass(frozen=True)
-class VotePoint:
+class Point:
+    """The accuracy and the costs of one strategy at one n, on some of the attempts."""
+
     n: float
     accuracy: Estimate
-    generated_tokens: float
-    sequential_tokens: float
+    costs: Mapping[str, float]
 
     def to_dict(self) -> dict[str, Any]:
-        return vars(self) | self.accuracy.named("accuracy")
+        return {"n": self.n, **self.accuracy.named("accuracy"), **self.costs}
 
 
 @dataclass(frozen=True)
 class Comparison:
     """Of a row and a vote, on the attempts that both completed."""
 
-    vote: VotePoint
+    vote: Point
     difference: Estimate
     cost_is_matched: bool
     """False where the row costs less than one trace, or more than the widest vote."""
@@ -51,52 +59,31 @@ class Comparison:
         return self.vote.to_dict() | self.difference.named("difference") | counts
 
 
-@dataclass(frozen=True)
-class Point:
-    n: int
-    accuracy: float
-    costs: Mapping[str, float]
-
-
-@dataclass(frozen=True)
-class Speed:
-    tokens_per_second: float
-    median_seconds: float
-    p95_seconds: float
-
-
 @dataclass(frozen=True, kw_only=True)
 class Row:
     strategy: str
     n: int
     is_plain_vote: bool
     accuracy: Estimate | None
-    """Like `usage`, over the attempts that it completed."""
-    usage: Mapping[str, float | None]
+    """Like `figures`, over the attempts that it completed."""
+    figures: Mapping[str, float | None]
+    """Usage, speed and shares of traces, named as in summary.json. None where none was measured."""
     common: Point | None
     """On the attempts that all rows completed."""
     same_n: Comparison | None
     equal_cost: Comparison | None
-    traces_cut_off: float | None
-    """Like `traces_unanswered`, a share of the traces that finished; None if none did."""
-    traces_unanswered: float | None
-    speed: Speed | None
     failed: int
     timelines: Sequence[Timeline]
 
     def to_dict(self) -> dict[str, Any]:
-        speed = asdict(self.speed) if self.speed else {spec.name: None for spec in fields(Speed)}
         unknown = dict.fromkeys(["accuracy", "accuracy_low", "accuracy_high"])
         equal = self.equal_cost
         return {
             "strategy": self.strategy,
             "n": self.n,
             **(self.accuracy.named("accuracy") if self.accuracy else unknown),
-            "accuracy_in_common": self.common and self.common.accuracy,
-            **self.usage,
-            **speed,
-            "traces_cut_off": self.traces_cut_off,
-            "traces_unanswered": self.traces_unanswered,
+            "accuracy_in_common": self.common and self.common.accuracy.mean,
+            **self.figures,
             "failed": self.failed,
             "vote_at_same_n": self.same_n and self.same_n.to_dict(),
             "vote_at_equal_cost": equal and equal.to_dict() | {"matched": equal.cost_is_matched},
@@ -122,7 +109,7 @@ class Findings:
     repeats: int
     latency: str | None
     rows: Sequence[Row]
-    votes: Sequence[VotePoint]
+    votes: Sequence[Point]
     """Plain voting at each size from 1 up."""
     common_votes: Sequence[Point]
     """The same, on the attempts that all rows completed."""
@@ -182,8 +169,8 @@ def gather(
         repeats=sweep.repeats,
         latency=latency if setting.live else None,
         rows=[_row(cell, trials, curve, common, setting.live) for cell in sweep.cells],
-        votes=[_from_curve(curve, n, curve.completed)[0] for n in sizes],
-        common_votes=[_vote_point(curve, n, common) for n in sizes if common.any()],
+        votes=[_point(curve.vote(n), n, curve.completed) for n in sizes],
+        common_votes=[_point(curve.vote(n), n, common) for n in sizes if common.any()],
         attempts_in_common=int(common.sum()),
         pass_at_k={k: curve.pass_at(k) for k in doublings(curve.width) if k in sizes},
         notes=[*setting.notes, *remarks],
@@ -196,67 +183,61 @@ def _row(
     cell: Cell, trials: Mapping[str, Trial], curve: VoteCurve, common: Attempts, live: bool
 ) -> Row:
     trial = trials[cell.trial]
-    own, finished = trial.completed, trial.traces["finished"]
-    ran = own.any()
+    ran = trial.completed.any()
     same_n = equal_cost = None
     if not cell.is_plain_vote:
-        if (both := own & curve.completed).any():
+        if (both := trial.completed & curve.completed).any():
             size = curve.size_costing(trial.mean("generated_tokens", both), both)
-            equal_cost = _against(trial, *_from_curve(curve, size, both), both)
-            if cell.n <= curve.width:
-                same_n = _against(trial, *_from_curve(curve, cell.n, both), both)
+            equal_cost = _against(trial, curve.vote(size), size)
+        if cell.n <= curve.width:
+            same_n = _against(trial, curve.vote(cell.n), cell.n)
         # A live engine's sums depend on its batch, so a vote in the table is used as it ran.
-        if (vote := trials.get(plain_vote(cell.n).trial)) and (both := own & vote.completed).any():
-            same_n = _against(trial, *_from_trial(vote, cell.n, both), both)
+        if vote := trials.get(plain_vote(cell.n).trial):
+            same_n = _against(trial, vote, cell.n) or same_n
+    point = None
+    if ran and common.any():
+        seconds = {"median_seconds": trial.latency(50, common)} if live else {}
+        point = _point(trial, cell.n, common, **seconds)
     return Row(
         strategy=cell.plan.name,
         n=cell.n,
         is_plain_vote=cell.is_plain_vote,
-        accuracy=accuracy(trial.scores(own)) if ran else None,
-        usage={spec.name: trial.mean(spec.name, own) if ran else None for spec in fields(Usage)},
-        common=_point(trial, cell.n, common, live) if ran and common.any() else None,
+        accuracy=accuracy(trial.scores(trial.completed)) if ran else None,
+        figures=_figures(trial, live),
+        common=point,
         same_n=same_n,
         equal_cost=equal_cost,
-        traces_cut_off=trial.traces["cut_off"] / finished if finished else None,
-        traces_unanswered=trial.traces["unanswered"] / finished if finished else None,
-        speed=_speed(trial) if live and ran else None,
         failed=trial.summary.failed,
         timelines=[trial.timelines[position] for position in sorted(trial.timelines)],
     )
 
 
-def _against(trial: Trial, vote: VotePoint, scores: Scores, both: Attempts) -> Comparison:
-    cost = trial.mean("generated_tokens", both)
+def _figures(trial: Trial, live: bool) -> dict[str, float | None]:
+    own, finished = trial.completed, trial.traces["finished"]
+    timed, tokens = live and own.any(), trial.summary.usage.generated_tokens
+    return {
+        **{spec.name: trial.mean(spec.name, own) if own.any() else None for spec in fields(Usage)},
+        "tokens_per_second": tokens / trial.wall_seconds if timed else None,
+        "median_seconds": trial.latency(50, own) if timed else None,
+        "p95_seconds": trial.latency(95, own) if timed else None,
+        "traces_cut_off": trial.traces["cut_off"] / finished if finished else None,
+        "traces_unanswered": trial.traces["unanswered"] / finished if finished else None,
+    }
+
+
+def _against(trial: Trial, vote: Measurements, n: float) -> Comparison | None:
+    if not (both := trial.completed & vote.completed).any():
+        return None
+    costs = (each.mean("generated_tokens", both) for each in (vote, trial))
     return Comparison(
-        vote,
-        paired_difference(trial.scores(both), scores),
-        cost_is_matched=isclose(vote.generated_tokens, cost, rel_tol=COST_TOLERANCE),
+        _point(vote, n, both),
+        paired_difference(trial.scores(both), vote.scores(both)),
+        cost_is_matched=isclose(*costs, rel_tol=COST_TOLERANCE),
         attempts=int(both.sum()),
         left_out=int((~both).sum()),
     )
 
 
-def _from_curve(curve: VoteCurve, n: float, among: Attempts) -> tuple[VotePoint, Scores]:
-    scores = curve.scores(n, among)
-    return VotePoint(n, accuracy(scores), *(curve.mean(n, cost, among) for cost in _COSTS)), scores
-
-
-def _from_trial(vote: Trial, n: int, among: Attempts) -> tuple[VotePoint, Scores]:
-    scores = vote.scores(among)
-    return VotePoint(n, accuracy(scores), *(vote.mean(cost, among) for cost in _COSTS)), scores
-
-
-def _vote_point(curve: VoteCurve, n: int, among: Attempts) -> Point:
-    costs = {cost: curve.mean(n, cost, among) for cost in _COSTS}
-    return Point(n, float(curve.scores(n, among).mean()), costs)
-
-
-def _point(trial: Trial, n: int, among: Attempts, live: bool) -> Point:
-    costs = {cost: trial.mean(cost, among) for cost in _COSTS}
-    seconds = {"median_seconds": trial.latency(50, among)} if live else {}
-    return Point(n, float(trial.scores(among).mean()), costs | seconds)
-
-
-def _speed(trial: Trial) -> Speed:
-    median, p95 = (trial.latency(percentile, trial.completed) for percentile in (50, 95))
-    return Speed(trial.summary.usage.generated_tokens / trial.wall_seconds, median, p95)
+def _point(measured: Measurements, n: float, among: Attempts, **more_costs: float) -> Point:
+    costs = {cost: measured.mean(cost, among) for cost in _COSTS}
+    return Point(n, accuracy(measured.scores(among)), costs | more_costs)

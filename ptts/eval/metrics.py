@@ -1,6 +1,6 @@
 """The statistics of an evaluation. The unit is a problem, as its repeats are not independent."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from math import comb, inf, sqrt
 from typing import Any
@@ -27,6 +27,20 @@ class Estimate:
 
     def named(self, name: str) -> dict[str, float]:
         return {name: self.mean, f"{name}_low": self.low, f"{name}_high": self.high}
+
+
+@dataclass
+class Measurements:
+    """What one strategy at one n got `right`, and its usage, each by problem and repeat."""
+
+    completed: Attempts
+    values: Mapping[str, NDArray[Any]]
+
+    def scores(self, among: Attempts) -> Scores:
+        return by_problem(self.values["right"], among)
+
+    def mean(self, name: str, among: Attempts) -> float:
+        return float(by_problem(self.values[name], among).mean())
 
 
 def by_problem(values: NDArray[Any], among: Attempts) -> NDArray[np.float64]:

@@ -54,8 +54,8 @@ def tables(findings: Findings) -> list[Table]:
         rows = [
             ["vote", *(_percent(vote.accuracy.mean) for vote in votes)],
             ["pass@k", *map(_percent, findings.pass_at_k.values())],
-            ["Generated tokens", *(f"{vote.generated_tokens:,.0f}" for vote in votes)],
-            ["Sequential tokens", *(f"{vote.sequential_tokens:,.0f}" for vote in votes)],
+            ["Generated tokens", *(f"{vote.costs['generated_tokens']:,.0f}" for vote in votes)],
+            ["Sequential tokens", *(f"{vote.costs['sequential_tokens']:,.0f}" for vote in votes)],
         ]
         found.append(Table("Baseline", findings.baseline_method, ["k", *map(str, sizes)], rows))
     return found
@@ -89,16 +89,12 @@ def _vote_at_equal_cost(row: Row) -> str:
     return f"{_percent(vote.accuracy.mean)} (n = {vote.n:.1f}{mark})"
 
 
-def _share(share: float | None) -> str:
-    return _NOTHING if share is None else f"{share:.1%}"
+def _in_common(row: Row) -> str:
+    return _percent(row.common.accuracy.mean) if row.common else _NOTHING
 
 
-def _usage(name: str, decimals: int = 0) -> Callable[[Row], str]:
-    return lambda row: _NOTHING if (mean := row.usage[name]) is None else f"{mean:,.{decimals}f}"
-
-
-def _speed(name: str, decimals: int) -> Callable[[Row], str]:
-    return lambda row: f"{getattr(row.speed, name):,.{decimals}f}" if row.speed else _NOTHING
+def _figure(name: str, form: str = ",.0f") -> Callable[[Row], str]:
+    return lambda row: _NOTHING if (value := row.figures[name]) is None else format(value, form)
 
 
 _ACCURACY: Columns = {
@@ -111,20 +107,20 @@ _FAILURES: Columns = {
     "Failed": lambda row: f"{row.failed:,}",
     "Left out against vote\nat the same n": lambda row: _left_out(row.same_n),
     "Left out against vote\nat equal cost": lambda row: _left_out(row.equal_cost),
-    "Accuracy\nin common": lambda row: _percent(row.common.accuracy) if row.common else _NOTHING,
+    "Accuracy\nin common": _in_common,
 }
 _COST: Columns = {
-    "Generated\ntokens": _usage("generated_tokens"),
-    "Sequential\ntokens": _usage("sequential_tokens"),
-    "Prefill\ntokens": _usage("prefill_tokens"),
-    "Verifier\ntokens": _usage("verifier_tokens"),
-    "Traces\nstarted": _usage("traces_started", 1),
-    "Traces\ncancelled": _usage("traces_cancelled", 1),
-    "Cut\noff": lambda row: _share(row.traces_cut_off),
-    "No\nanswer": lambda row: _share(row.traces_unanswered),
+    "Generated\ntokens": _figure("generated_tokens"),
+    "Sequential\ntokens": _figure("sequential_tokens"),
+    "Prefill\ntokens": _figure("prefill_tokens"),
+    "Verifier\ntokens": _figure("verifier_tokens"),
+    "Traces\nstarted": _figure("traces_started", ",.1f"),
+    "Traces\ncancelled": _figure("traces_cancelled", ",.1f"),
+    "Cut\noff": _figure("traces_cut_off", ".1%"),
+    "No\nanswer": _figure("traces_unanswered", ".1%"),
 }
 _SPEED: Columns = {
-    "Tokens\na second": _speed("tokens_per_second", 0),
-    "Median\nseconds": _speed("median_seconds", 2),
-    "95th percentile\nseconds": _speed("p95_seconds", 2),
+    "Tokens\na second": _figure("tokens_per_second"),
+    "Median\nseconds": _figure("median_seconds", ",.2f"),
+    "95th percentile\nseconds": _figure("p95_seconds", ",.2f"),
 }

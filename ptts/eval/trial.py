@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import asdict, fields, replace
 from typing import Any
 
 import numpy as np
 
 from ptts.core.result import Usage
 from ptts.eval.baseline import RunningMajority, VoteCurve
-from ptts.eval.metrics import Attempts, Scores, by_problem
+from ptts.eval.metrics import Attempts, Measurements
 from ptts.eval.summary import Summary
 from ptts.eval.timeline import Timeline, timeline
 from ptts.files.results import result_of
@@ -18,7 +18,7 @@ from ptts.scheduler.dispatcher import Job, Outcome
 from ptts.solver.plan import Plan
 
 
-class Trial:
+class Trial(Measurements):
     """It keeps a few numbers for each attempt, read from entries: the lines of a journal.
 
     An attempt that failed says nothing of the strategy, so it is counted and has no figures.
@@ -33,22 +33,16 @@ class Trial:
         self.wall_seconds = 0.0
         self.timelines: dict[int, Timeline] = {}
         self._graded, shape = graded, (len(graded), repeats)
-        self.completed: Attempts = np.zeros(shape, bool)
-        self._done, self._right = np.zeros(shape, bool), np.zeros(shape, bool)
-        self._usage = {spec.name: np.zeros(shape) for spec in fields(Usage)}
+        self._done = np.zeros(shape, bool)
+        names = ["right", *(spec.name for spec in fields(Usage))]
+        super().__init__(np.zeros(shape, bool), {name: np.zeros(shape) for name in names})
 
     @property
     def remaining(self) -> int:
         return self._done.size - self.summary.problems
 
-    def scores(self, among: Attempts) -> Scores:
-        return by_problem(self._right, among)
-
-    def mean(self, usage_field: str, among: Attempts) -> float:
-        return float(by_problem(self._usage[usage_field], among).mean())
-
     def latency(self, percentile: float, among: Attempts) -> float:
-        return float(np.percentile(self._usage["seconds"][among], percentile))
+        return float(np.percentile(self.values["seconds"][among], percentile))
 
     def lacks(self, job: Job) -> bool:
         return not self._done[self._graded[job.position], job.repeat]
@@ -80,9 +74,9 @@ class Trial:
         if result.error:
             self.errors[result.error] += 1
             return
-        self.completed[attempt], self._right[attempt] = True, bool(result.correct)
-        for name, values in self._usage.items():
-            values[attempt] = getattr(result.usage, name)
+        self.completed[attempt] = True
+        for name, value in {"right": bool(result.correct), **asdict(result.usage)}.items():
+            self.values[name][attempt] = value
         self.traces.update(entry["traces"])
         if "timeline" in entry:
             self.timelines[entry["position"]] = entry["timeline"]
@@ -99,7 +93,7 @@ class Baseline(Trial):
     def entry(self, outcome: Outcome, wall_seconds: float, *, drawn: bool) -> dict[str, Any]:
         entry = super().entry(outcome, wall_seconds, drawn=drawn)
         if not outcome.result.error:
-            entry["ballots"] = self._majority.ballots(outcome)
+            entry["ballots"] = self._majority.prefix_votes(outcome)
         return entry
 
     def add(self, entry: Mapping[str, Any]) -> None:

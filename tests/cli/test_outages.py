@@ -79,7 +79,7 @@ def test_losing_the_hard_problems_is_no_advantage(cli, monkeypatch, reported):
     assert (equal["n"], equal["matched"], equal["difference"], equal["left_out"]) == (1, True, 0, 2)
     assert single["vote_at_same_n"]["difference"] == 0
     drawn = {one.name: one.points[0] for one in series_of(*reported)}
-    assert [(p.accuracy, p.costs["generated_tokens"]) for p in drawn.values()] == [(1, 10)] * 2
+    assert [(p.accuracy.mean, p.costs["generated_tokens"]) for p in drawn.values()] == [(1, 10)] * 2
     assert "all rows have 2 in common" in " ".join(ended.stdout.split())
 
 

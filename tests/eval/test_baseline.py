@@ -31,9 +31,9 @@ def test_the_curve_is_what_each_smaller_vote_gives(replay, samples, seed):
     curve, every = baseline.curve, baseline.completed
     for n in range(1, len(samples) + 1):
         [vote] = replay.solve([problem], "vote", n=n, seed=seed)
-        assert curve.scores(n, every).tolist() == [vote.correct]
-        assert curve.mean(n, "generated_tokens", every) == vote.usage.generated_tokens
-        assert curve.mean(n, "sequential_tokens", every) == vote.usage.sequential_tokens
+        assert curve.vote(n).scores(every).tolist() == [vote.correct]
+        assert curve.vote(n).mean("generated_tokens", every) == vote.usage.generated_tokens
+        assert curve.vote(n).mean("sequential_tokens", every) == vote.usage.sequential_tokens
     assert (outcome.result.answer, outcome.result.confidence) == (vote.answer, vote.confidence)
 
 
@@ -43,5 +43,5 @@ def test_a_cost_between_two_votes_mixes_them():
     curve.add(0, 0, {"right": [0, 1, 0], "right_traces": 1, **costs})
     every = curve.completed
     assert [curve.size_costing(tokens, every) for tokens in (5, 40, 99)] == [1, 2.25, 3]
-    assert curve.scores(2.25, every).tolist() == [0.75]
-    assert [curve.mean(2.25, cost, every) for cost in costs] == [40, 25]
+    assert curve.vote(2.25).scores(every).tolist() == [0.75]
+    assert [curve.vote(2.25).mean(cost, every) for cost in costs] == [40, 25]

@@ -2,11 +2,15 @@ from xml.etree import ElementTree
 
 from ptts.eval.charts import Series, accuracy_against_cost
 from ptts.eval.findings import Point
+from ptts.eval.metrics import Estimate
 
 
 def test_a_name_stays_text_and_each_cost_gets_a_panel():
     name = r"_own:<script>$\frac{$"
-    points = [Point(n, n / 10, {"generated_tokens": 10**n, "median_seconds": n}) for n in (1, 4)]
+    points = [
+        Point(n, Estimate(n / 10, 0, 1), {"generated_tokens": 10**n, "median_seconds": n})
+        for n in (1, 4)
+    ]
     svg = accuracy_against_cost([Series("plain vote", [], True), Series(name, points)], "Replayed.")
     texts = set(ElementTree.fromstring(svg).itertext())
     assert {name, "frontier", "10k", "Median latency in seconds"} <= texts
