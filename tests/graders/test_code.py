@@ -168,8 +168,8 @@ def test_what_counts_as_the_same_result(graders, first, second, same):
 def test_each_program_is_run_once(graders, monkeypatch):
     grader = graders(QUESTION)
     grader.use_tests([CodeTest("assert double(1) == 2")])
-    runs, run = [], grader._runner._run
-    monkeypatch.setattr(grader._runner, "_run", lambda *args: runs.append(args) or run(*args))
+    runs, run = [], grader._sandbox._run
+    monkeypatch.setattr(grader._sandbox, "_run", lambda *args: runs.append(args) or run(*args))
     programs = [double(expression) for expression in ("x", "2 * x", "x + x")]
     verdicts = [asyncio.run(grader.same(a, b)) for a in programs for b in programs]
     assert sum(verdicts) == 5

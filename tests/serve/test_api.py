@@ -14,6 +14,7 @@ import openai
 import pytest
 
 import ptts
+from ptts.judges.embedding import EmbeddingJudge
 from ptts.serve.app import Service
 from ptts.serve.asking import Menu
 from ptts.serve.server import bound, offered, server
@@ -203,6 +204,7 @@ def test_live_vllm_holds_nothing_after_a_crowd(on_vllm):
     assert not on_vllm._runner.model.engine.llm.llm_engine.has_unfinished_requests()
 
 
+@pytest.mark.slow
 def test_the_command_serves_a_model_by_its_name_on_another_server():
     with mock_server(lambda _: [chunk("It is 4"), chunk(finish="stop")]) as upstream:
         command = [sys.executable, "-m", "ptts", "serve", "--port", "0", "--base-url", upstream.url]
@@ -216,9 +218,13 @@ def test_the_command_serves_a_model_by_its_name_on_another_server():
     assert reply.choices[0].ptts["answer"] == "4"
 
 
-def test_no_request_makes_it_load_a_judge():
+def test_no_request_makes_it_load_a_judge(monkeypatch):
+    async def judging(self, ctx):
+        await EmbeddingJudge().prepare(ctx, await ctx.wait(ctx.start(2)))
+
+    monkeypatch.setattr("ptts.strategies.single.Single.solve", judging)
     with ptts.Solver(engine=ScriptedEngine(script)) as solver, serving(solver) as url:
-        body = {"model": "semantic-entropy", "open_ended": True, "messages": ask()}
+        body = {"model": "single", "messages": ask()}
         reply = httpx.post(f"{url}/v1/chat/completions", json=body, trust_env=False)
     assert (reply.status_code, "second model" in reply.text) == (400, True)
 

@@ -9,7 +9,7 @@ import pytest
 import ptts
 from tests.scripted import ScriptedEngine, says
 
-EXAMPLES = Path(__file__).parent.parent / "examples"
+EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 def echo(ask):
