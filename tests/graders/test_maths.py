@@ -173,14 +173,14 @@ def test_a_closing_box_decides_whatever_was_thought(grader, thought, number):
 
 
 @pytest.mark.parametrize(
-    ("name", "most_missed", "most_wrongly_accepted"),
+    ("name", "missed", "wrongly_accepted"),
     [
         ("answer-forms.jsonl", 0, 0),
-        ("hard-answers.jsonl", 35, 2),
+        ("hard-answers.jsonl", 25, 1),
         ("gsm8k-solutions.jsonl.gz", 0, 0),
     ],
 )
-def test_labelled_responses(grader, data, name, most_missed, most_wrongly_accepted):
+def test_labelled_responses(grader, data, name, missed, wrongly_accepted):
     async def disagreements(rows):
         return [
             row["expected"]
@@ -190,5 +190,4 @@ def test_labelled_responses(grader, data, name, most_missed, most_wrongly_accept
 
     with (gzip.open if name.endswith(".gz") else open)(data / "grading" / name, "rb") as file:
         labels = asyncio.run(disagreements(map(json.loads, file)))
-    assert labels.count(True) <= most_missed
-    assert labels.count(False) <= most_wrongly_accepted
+    assert (labels.count(True), labels.count(False)) == (missed, wrongly_accepted)
