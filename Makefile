@@ -16,11 +16,14 @@ OWN_MODEL := $(filter --model% --base-url%,$(ARGS))
 
 BENCHMARKS := vllm_vote vllm_race peer tree_search runtime transformers_vote rejection rollouts speculation
 
-.PHONY: demo test thinking lint benchmarks install dev sandbox
+.PHONY: demo quick test thinking lint benchmarks install dev sandbox
 
 demo: install
 	$(if $(HAS_GPU),,CUDA_VISIBLE_DEVICES=) $(BIN)/ptts solve examples/problems.jsonl \
 		--strategy deepprune $(if $(OWN_MODEL),,$(DEMO)) $(ARGS)
+
+quick: dev sandbox
+	$(BIN)/pytest -m "not model and not slow and not thinking" $(ARGS)
 
 test: dev sandbox
 	$(BIN)/pytest $(ARGS)

@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 from functools import cache
 from pathlib import Path
@@ -18,6 +19,10 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
+# A test is marked `model` if it has one of these fixtures, or its file has such a line.
+MODEL_FIXTURES = {"live", "on_vllm", "on_transformers", "tiny_model", "tiny_reward"}
+HEAVY_IMPORT = re.compile(r"^(import|from) (torch|transformers|peft|vllm)\b", re.MULTILINE)
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _seeded():
@@ -27,10 +32,23 @@ def _seeded():
         yield
 
 
+@cache
+def imports_torch(path):
+    return bool(HEAVY_IMPORT.search(path.read_text(encoding="utf-8")))
+
+
+def pytest_ignore_collect(collection_path, config):
+    """A run that leaves out the models does not wait for their libraries either."""
+    asked = config.option.markexpr.startswith("not model") and collection_path.match("test_*.py")
+    return True if asked and imports_torch(collection_path) else None
+
+
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"live", "on_vllm", "on_transformers"} & set(item.fixturenames):
+        if MODEL_FIXTURES & set(item.fixturenames) or imports_torch(item.path):
             item.add_marker(pytest.mark.model)
+        if "data" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session")

@@ -12,6 +12,8 @@ from click.testing import CliRunner
 from ptts.cli import main
 from tests.scripted import ScriptedEngine, says
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[1]
 
 

@@ -9,13 +9,14 @@ from contextlib import contextmanager, suppress
 
 import httpx
 
-from ptts.engines.vllm import setup as vllm_setup
 from tests.served import eventually
 
 
 @contextmanager
 def vllm_server(model, **arguments):
     """Yields its address. On a CPU it has all the cores, and the settings that ptts would use."""
+    from ptts.engines.vllm import setup as vllm_setup
+
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     address = f"http://127.0.0.1:{port}"

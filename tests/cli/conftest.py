@@ -24,6 +24,7 @@ def cli(monkeypatch, tmp_path):
 
     invoke.loads = []
     monkeypatch.setattr("ptts.solver.models.load_engine", load)
+    monkeypatch.setattr("ptts.engines.gpu_shares.gpu_memory", lambda: None)  # asking imports vLLM
     monkeypatch.chdir(tmp_path)
     log = logging.getLogger("ptts")
     for name in ("handlers", "propagate", "level"):

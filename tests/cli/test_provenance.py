@@ -150,6 +150,7 @@ def test_a_new_commit_on_the_hub_until_the_old_one_is_named(cli, refused, monkey
     assert cli(*command, "--engine-arg", f"revision={'a' * 40}").exit_code == 0
 
 
+@pytest.mark.model
 def test_another_machines_default_model_until_the_old_one_is_named(cli, refused, monkeypatch):
     load_named(monkeypatch, GPU_MODEL)
     cli(*SOLVE)

@@ -139,6 +139,7 @@ def start(**options):
     return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **options)
 
 
+@pytest.mark.slow
 def test_a_run_stopped_at_random_points_ends_as_one_that_never_was(cli, uninterrupted):
     out, random = Path("out.jsonl"), Random(0)
     out.touch()
@@ -154,6 +155,7 @@ def test_a_run_stopped_at_random_points_ends_as_one_that_never_was(cli, uninterr
     assert results() == uninterrupted
 
 
+@pytest.mark.slow
 def test_a_run_that_fills_the_disk_goes_on_once_there_is_room(cli, uninterrupted):
     with start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000))) as run:
         errors = run.communicate()[1]

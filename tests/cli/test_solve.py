@@ -90,6 +90,7 @@ def test_list_follows_its_contract(cli):
 
 
 @pytest.mark.parametrize("command", [["--help"], ["solve", "--help"], ["list"]])
+@pytest.mark.slow
 def test_help_and_list_import_no_model_library(command):
     python = [sys.executable, "-X", "importtime", "-m", "ptts"]
     log = subprocess.run([*python, *command], capture_output=True, text=True, check=True).stderr

@@ -41,6 +41,7 @@ def test_it_decodes_as_a_built_in_engine_does_and_serves_probes(added, tiny_mode
     assert pruned.usage.generated_tokens > 2 * 6
 
 
+@pytest.mark.model
 def test_its_entry_is_enough_for_every_check_before_a_load(added):
     with pytest.raises(ptts.PttsError, match="needs logprobs, which the uncached engine lacks"):
         checked_models({"engine": "uncached"}, [make_plan("deepconf")])

@@ -112,6 +112,7 @@ for local in (True, False):  # for replicas, and for vLLM
 """
 
 
+@pytest.mark.slow
 def test_ray_gets_a_token_that_is_in_no_file_unless_the_user_has_one(tmp_path):
     def tokens():
         inherited = {k: value for k, value in os.environ.items() if not k.startswith("RAY_")}
@@ -126,12 +127,14 @@ def test_ray_gets_a_token_that_is_in_no_file_unless_the_user_has_one(tmp_path):
     assert (tokens(), file.read_text()) == (["mine", "None"] * 2, "mine")
 
 
+@pytest.mark.slow
 def test_a_ray_too_old_for_a_token_is_not_started(monkeypatch):
     monkeypatch.setattr("ray.__version__", "2.48.0")
     with pytest.raises(ptts.PttsError, match="open to anyone"), private_ray(local=True):
         pass
 
 
+@pytest.mark.slow
 def test_ray_is_never_started_with_its_dashboard_and_is_left_as_it_was(monkeypatch):
     from ray._private.node import Node
 

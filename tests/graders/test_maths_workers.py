@@ -14,6 +14,8 @@ import pytest
 from ptts.core.errors import PttsError, UndecidedError
 from ptts.graders.maths import MathsGrader
 
+pytestmark = pytest.mark.slow
+
 ENDLESS = [f"(10^{{{power}}})!!" for power in (12, 13, 14)]
 
 

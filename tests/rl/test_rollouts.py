@@ -3,7 +3,6 @@ import threading
 import time
 
 import pytest
-import torch
 
 import ptts
 from ptts import rl
@@ -104,6 +103,7 @@ def test_a_reward_function_of_ones_own_and_its_faults():
     assert (group.rollouts, "not a finite number" in group.error) == ([], True)
 
 
+@pytest.mark.model
 def test_the_async_twin_and_padded_tensors():
     with ptts.Solver(engine=ScriptedEngine([says(1, 3), says(0, 4)])) as solver:
         groups = asyncio.run(solver.arollouts([Q, "Q again"], n=2))
@@ -111,7 +111,7 @@ def test_the_async_twin_and_padded_tensors():
     assert batch["prompt_mask"].tolist() == [[0, 1, 1]] * 2 + [[1, 1, 1]] * 2
     assert batch["prompt_ids"][0].tolist() == [99, *groups[0].rollouts[0].prompt_ids]
     assert batch["completion_ids"][0].tolist() == [*groups[0].rollouts[0].completion_ids, 99]
-    assert torch.equal(batch["logprobs"], -batch["loss_mask"].float())
+    assert batch["logprobs"].equal(-batch["loss_mask"].float())
     assert batch["rewards"].isnan().tolist() == [False, False, True, True]
     assert (batch["advantages"].tolist(), batch["group"].tolist()) == ([1, -1, 0, 0], [0, 0, 1, 1])
     assert rl.to_tensors([])["completion_ids"].shape == (0, 0)

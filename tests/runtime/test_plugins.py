@@ -48,6 +48,7 @@ def test_an_aggregator_loads_by_path(own_package):
     assert solve(three(), "vote", n=3, aggregator="mine:Last").answer == "3"
 
 
+@pytest.mark.slow
 def test_list_shows_entry_points_and_paths_and_survives_a_broken_one(own_package):
     command = [sys.executable, "-m", "ptts", "list", "mine:Last", "--json"]
     listing = json.loads(subprocess.check_output(command, cwd=own_package))

@@ -17,6 +17,8 @@ from ptts.core.problem import CodeTask, CodeTest, Problem, Question
 from ptts.graders.code import CodeGraders, Limits, SandboxError, check_sandbox
 from ptts.sandbox.pool import SandboxPool
 
+pytestmark = pytest.mark.slow
+
 TASK = CodeTask("add")
 TESTS = (CodeTest("assert add(1, 2) == 3"),)
 QUESTION = Question("Add.", code=TASK)
