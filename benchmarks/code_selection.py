@@ -18,8 +18,9 @@ from typing import Any
 from ptts.aggregators.execution import best_consensus
 from ptts.core.problem import Problem
 from ptts.files.problems import read_problems, read_responses
-from ptts.graders.code import CodeGraders, Limits
+from ptts.graders.code import CodeGraders
 from ptts.graders.code.generation import assertions
+from ptts.sandbox.process import Limits
 
 HUMANEVAL = "benchmarks/HumanEval.jsonl.gz"
 COMPLETIONS = "grading/humaneval-completions.jsonl.gz"

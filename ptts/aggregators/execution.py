@@ -8,7 +8,7 @@ from math import sqrt
 from ptts.aggregators.majority import Majority
 from ptts.core.errors import UsageError
 from ptts.core.options import Configurable, option
-from ptts.graders.code import CodeGrader
+from ptts.graders.code.grader import CodeGrader
 from ptts.runtime.choice import Choice
 from ptts.runtime.context import Context
 from ptts.runtime.trace import Trace

@@ -51,7 +51,7 @@ _ADJACENT_STRINGS = re.compile(r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?)(\s+
 
 
 @dataclass(frozen=True)
-class Doubt:
+class Ambiguous:
     """A value that can be read in two ways. It is refused only if it is needed."""
 
     reason: str
@@ -100,7 +100,7 @@ class Row:
 
     def verbatim(self, name: str) -> Any:
         value = self._values.get(fold(name))
-        if isinstance(value, Doubt):
+        if isinstance(value, Ambiguous):
             raise self.error(value.reason)
         return value
 
@@ -167,7 +167,7 @@ def either(name: str, first: Any, second: Any) -> Any:
     """The value of a field that is there twice."""
     if _blank(first) or _blank(second) or as_text(first) == as_text(second):
         return second if _blank(first) else first
-    return Doubt(f"{shown(name)} is there twice, with different values")
+    return Ambiguous(f"{shown(name)} is there twice, with different values")
 
 
 def unpacked(value: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 
 from ptts.core.errors import UsageError
 from ptts.files import limits
-from ptts.files.row import USUAL_NAMES, Doubt, Fields, Located, either, fold, names_for, shown
+from ptts.files.row import USUAL_NAMES, Ambiguous, Fields, Located, either, fold, names_for, shown
 from ptts.files.text import Text
 
 _DELIMITERS = ",\t;|"
@@ -150,20 +150,20 @@ def _decimal_mark(text: Text, layout: _Layout, column: str) -> str | None:
     return mark
 
 
-def _answer(cell: str | Doubt, mark: str | None) -> str | Doubt | None:
-    if isinstance(cell, Doubt):
+def _answer(cell: str | Ambiguous, mark: str | None) -> str | Ambiguous | None:
+    if isinstance(cell, Ambiguous):
         return cell
     if (value := cell.strip()) in _NO_VALUE:
         return None
     if _SPACED_THOUSANDS.fullmatch(value):
         return "".join(value.split()).replace(",", ".")
     if _BOOKKEEPERS_NEGATIVE.fullmatch(value):
-        return Doubt(
+        return Ambiguous(
             f"the answer {value} could be a negative number. Write it plainly, or use JSON."
         )
     if mark is None and _COMMA_THOUSANDS.fullmatch(value):
         whole, fraction = value.replace(",", ""), value.replace(",", ".")
-        return Doubt(f"the answer {value} could be {whole} or {fraction}. Write one of those.")
+        return Ambiguous(f"the answer {value} could be {whole} or {fraction}. Write one of those.")
     if mark == "," and re.fullmatch(rf"{_COMMA_NUMBER.pattern}|-?\d{{1,3}}(\.\d{{3}})+", value):
         return value.replace(".", "").replace(",", ".")
     return cell

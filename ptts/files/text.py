@@ -47,15 +47,15 @@ class Text:
             raise UsageError(f"{self.name}: not valid {encoding}; is it cut short?") from error
         if not text.isascii() and _NOT_UTF8.search(text):
             lines = enumerate(text.split("\n"), self._line)
-            text = "\n".join(self._mended(line, number) for number, line in lines)
+            text = "\n".join(self._as_windows_1252(line, number) for number, line in lines)
         self._line += text.count("\n")
         return text
 
-    def _mended(self, line: str, number: int) -> str:
+    def _as_windows_1252(self, line: str, number: int) -> str:
         if not _NOT_UTF8.search(line):
             return line
-        mended = line.encode("utf-8", "surrogateescape").decode("cp1252", "replace")
-        if "\0" in line or _UTF8_BEYOND_ASCII.search(line) or _NOT_WESTERN.search(mended):
+        decoded = line.encode("utf-8", "surrogateescape").decode("cp1252", "replace")
+        if "\0" in line or _UTF8_BEYOND_ASCII.search(line) or _NOT_WESTERN.search(decoded):
             raise UsageError(
                 f"{self.name}, line {number}: neither UTF-8 nor Windows-1252 text. "
                 "Save the file as UTF-8."
@@ -63,7 +63,7 @@ class Text:
         if "encoding" not in self._warned:
             self._warned.add("encoding")
             log.warning("Line %d of the input is not UTF-8: reading it as Windows-1252.", number)
-        return mended
+        return decoded
 
 
 def _encoding(head: bytes) -> str:

@@ -111,7 +111,7 @@ def graded(
 ) -> list[Graded]:
     if not all(problem.has_reference for problem in problems):
         raise UsageError('a reward needs a reference, such as a column named "answer"')
-    thread, graders = _workshop(os.getpid())
+    thread, graders = _thread_and_graders(os.getpid())
 
     async def grade_each() -> list[Graded]:
         cases = zip(problems, responses, truncated or [False] * len(problems), strict=True)
@@ -129,7 +129,7 @@ def graded(
 
 
 @cache
-def _workshop(_process: int) -> tuple[LoopThread, AllGraders]:
+def _thread_and_graders(_process: int) -> tuple[LoopThread, AllGraders]:
     """One for each process, as a thread does not survive a fork."""
     graders = AllGraders()
     atexit.register(graders.close)

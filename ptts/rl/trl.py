@@ -96,7 +96,7 @@ class _Hook:
 
 
 def _rows(group: Group, n: int, pad_id: int) -> list[Rollout]:
-    """Exactly n, none of them empty. What is missing is filled in as pruned. Of the many tips of a
+    """Exactly n, none of them empty. What is missing is filled in as pruned. Of the leaves of a
     tree, the finished ones come first."""
     if group.error:
         raise PttsError(f"a rollout failed: {group.error}")

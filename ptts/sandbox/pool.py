@@ -34,7 +34,7 @@ class TestOutcome:
 
 
 @dataclass
-class _Order:
+class _Request:
     program: str
     task: CodeTask
     limits: Limits
@@ -57,10 +57,10 @@ class _Order:
 
 def check_sandbox() -> None:
     """Raise `UsageError` unless this machine can confine a program. It tries one."""
-    order = _Order("import decimal", CodeTask(), Limits(), observe=False)
+    request = _Request("import decimal", CodeTask(), Limits(), observe=False)
     try:
-        with closing(Sandbox(order.limits)) as sandbox:
-            if sandbox.ask(order.job())["reports"] != ["passed "]:
+        with closing(Sandbox(request.limits)) as sandbox:
+            if sandbox.ask(request.job())["reports"] != ["passed "]:
                 raise SandboxError("Python's library cannot be read in the sandbox")
     except (SandboxError, OSError) as error:
         raise UsageError(
@@ -80,13 +80,13 @@ class SandboxPool:
         self._confined = confined
         self._threads = ThreadPoolExecutor(workers or _cores(), "ptts-code")
         self._sandboxes: dict[int, Sandbox] = {}
-        self._orders: dict[int, _Order] = {}
+        self._requests: dict[int, _Request] = {}
 
     async def check(self, program: str, task: CodeTask, tests: Sequence[CodeTest]) -> TestOutcome:
         """The first failure, or else a pass. With no tests, a function must still load."""
         if not tests and task.entry_point:
             tests = [CodeTest("pass")]
-        outcomes = await self._submit(_Order(program, task, self.limits, observe=False), tests)
+        outcomes = await self._submit(_Request(program, task, self.limits, observe=False), tests)
         return next((outcome for outcome in outcomes if not outcome.passed), TestOutcome("passed"))
 
     async def observe(
@@ -94,49 +94,49 @@ class SandboxPool:
     ) -> tuple[TestOutcome, ...]:
         """An outcome for every test, with `seconds` of CPU time for each."""
         limits = replace(self.limits, seconds=seconds)
-        outcomes = await self._submit(_Order(program, task, limits, observe=True), tests)
+        outcomes = await self._submit(_Request(program, task, limits, observe=True), tests)
         return (*outcomes, *[TestOutcome("skipped")] * (len(tests) - len(outcomes)))
 
     def close(self) -> None:
-        for order in list(self._orders.values()):
-            order.cancel()
+        for request in list(self._requests.values()):
+            request.cancel()
         self._threads.shutdown(cancel_futures=True)
         while self._sandboxes:
             self._sandboxes.popitem()[1].close()
 
-    async def _submit(self, order: _Order, tests: Sequence[CodeTest]) -> list[TestOutcome]:
-        self._orders[id(order)] = order
-        work = self._threads.submit(self._run, order, tests)
+    async def _submit(self, request: _Request, tests: Sequence[CodeTest]) -> list[TestOutcome]:
+        self._requests[id(request)] = request
+        work = self._threads.submit(self._run, request, tests)
         try:
             return await asyncio.wrap_future(work)
         except asyncio.CancelledError:
-            order.cancel()
+            request.cancel()
             if not work.cancel():
                 await asyncio.gather(asyncio.wrap_future(work), return_exceptions=True)
             raise
         finally:
-            del self._orders[id(order)]
+            del self._requests[id(request)]
 
-    def _run(self, order: _Order, tests: Sequence[CodeTest]) -> list[TestOutcome]:
+    def _run(self, request: _Request, tests: Sequence[CodeTest]) -> list[TestOutcome]:
         outcomes: list[TestOutcome] = []
         failures_left = _RESTARTS
-        for outcome in self._outcomes(order, tests):
+        for outcome in self._outcomes(request, tests):
             outcomes.append(outcome)
             failures_left -= outcome.status not in ("passed", "failed", "skipped")
-            if not (failures_left if order.observe else outcome.passed):
+            if not (failures_left if request.observe else outcome.passed):
                 break
         return outcomes
 
-    def _outcomes(self, order: _Order, tests: Sequence[CodeTest]) -> Iterator[TestOutcome]:
+    def _outcomes(self, request: _Request, tests: Sequence[CodeTest]) -> Iterator[TestOutcome]:
         for piped, group in groupby(tests, lambda test: (test.stdin, test.stdout) != (None, None)):
             if piped:
-                yield from (self._through_pipes(order, test) for test in group)
+                yield from (self._through_pipes(request, test) for test in group)
             else:
-                yield from self._in_process(order, [test.code for test in group])
+                yield from self._in_process(request, [test.code for test in group])
 
-    def _through_pipes(self, order: _Order, test: CodeTest) -> TestOutcome:
+    def _through_pipes(self, request: _Request, test: CodeTest) -> TestOutcome:
         """The expected output never enters the sandbox."""
-        reply = self._ask(order, stdin=test.stdin or "")
+        reply = self._ask(request, stdin=test.stdin or "")
         if reply["ending"] != "exited":
             return TestOutcome(reply["ending"])
         printed = _tidy(reply["stdout"])
@@ -144,10 +144,10 @@ class SandboxPool:
         seen = printed and sha256(printed.encode()).hexdigest()
         return TestOutcome("passed" if right else "failed", seen)
 
-    def _in_process(self, order: _Order, tests: Sequence[str]) -> Iterator[TestOutcome]:
+    def _in_process(self, request: _Request, tests: Sequence[str]) -> Iterator[TestOutcome]:
         """One process takes all the tests. If one of them ends it, a new one takes the rest."""
         while tests:
-            reply = self._ask(order, tests=tests)
+            reply = self._ask(request, tests=tests)
             reports = [TestOutcome(*report.split(" ", 1)) for report in reply["reports"]]
             loading, *outcomes = [*reports, TestOutcome(reply["ending"])][: len(tests) + 1]
             if not loading.passed:
@@ -155,7 +155,7 @@ class SandboxPool:
             yield from outcomes
             tests = tests[len(outcomes) :]
 
-    def _ask(self, order: _Order, **work: Any) -> dict[str, Any]:
+    def _ask(self, request: _Request, **work: Any) -> dict[str, Any]:
         thread = threading.get_ident()
         if thread not in self._sandboxes:
             try:
@@ -164,17 +164,17 @@ class SandboxPool:
                 raise SandboxError(f"the sandbox did not start: {describe(error)}") from error
         sandbox, reusable = self._sandboxes[thread], False
         try:
-            with order.lock:
-                if order.cancelled:
+            with request.lock:
+                if request.cancelled:
                     raise SandboxError("the sandbox was closed")
-                order.sandbox = sandbox
-            reply = sandbox.ask(order.job(**work))
+                request.sandbox = sandbox
+            reply = sandbox.ask(request.job(**work))
             reusable = reply["reusable"]
             return reply
         finally:
-            with order.lock:
-                order.sandbox = None
-            if order.cancelled or not reusable:
+            with request.lock:
+                request.sandbox = None
+            if request.cancelled or not reusable:
                 self._sandboxes.pop(thread).close()
 
 

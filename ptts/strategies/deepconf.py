@@ -33,7 +33,9 @@ class DeepConf(Strategy):
     keep: float = option(90.0, "percent kept: 90 is DeepConf-high, 10 low", above=0, at_most=100)
     score: Score = option("lowest", "offline, which windows score a trace; online, the lowest")
     window: int | None = option(None, "tokens; 2,048, scaled, at least 16", at_least=1)
-    warmup: int | None = option(None, "traces that set the bar; n/4, from 4 to 16", at_least=1)
+    warmup: int | None = option(
+        None, "traces that set the threshold; n/4, from 4 to 16", at_least=1
+    )
     width: int | None = option(None, "traces in flight afterwards; as many again", at_least=1)
     consensus: float = option(0.95, "the share of the weight that stops it; above 1, none", above=0)
     k: int = option(20, "how many of the likeliest tokens are looked at", at_least=2)
@@ -49,15 +51,15 @@ class DeepConf(Strategy):
         traces = await ctx.wait(ctx.start(warmup))
         kind = "lowest" if online else self.score
         scores = {trace: trace_score(trace.confidences, window, kind) for trace in traces}
-        bar, tally = await self._filter(ctx, scores)
+        threshold, tally = await self._filter(ctx, scores)
 
         if online and not self._agreed(tally):
-            unsure = _Unsure(window, bar)
+            unsure = _Unsure(window, threshold)
             later = ctx.start(min(self.width or warmup, self.n - warmup), halt=unsure)
             async for trace in ctx.as_finished(later):
                 if not trace.finished:
                     ctx.cancel([trace])
-                elif (score := trace_score(trace.confidences, window, kind)) >= bar:
+                elif (score := trace_score(trace.confidences, window, kind)) >= threshold:
                     await tally.add(trace, score)
                     if self._agreed(tally):
                         break
@@ -72,12 +74,12 @@ class DeepConf(Strategy):
         return tally.winner("consensus" if self._agreed(tally) else "budget")
 
     async def _filter(self, ctx: Context, scores: Mapping[Trace, float]) -> tuple[float, Tally]:
-        """The bar, and the vote of the traces that reach it."""
-        bar, tally = float(np.percentile(list(scores.values()), 100 - self.keep)), ctx.tally()
+        """The threshold, and the vote of the traces that reach it."""
+        threshold, tally = float(np.percentile(list(scores.values()), 100 - self.keep)), ctx.tally()
         for trace, score in scores.items():
-            if score >= bar:
+            if score >= threshold:
                 await tally.add(trace, score)
-        return bar, tally
+        return threshold, tally
 
     def _agreed(self, tally: Tally) -> bool:
         if not (groups := tally.groups) or len(groups[0].traces) < 2:
@@ -96,15 +98,15 @@ def trace_score(confidences: Sequence[float], window: int, kind: Score) -> float
 
 
 class _Unsure:
-    """Fires when a full window's confidence is below the bar."""
+    """Fires when a full window's confidence is below the threshold."""
 
-    def __init__(self, window: int, bar: float) -> None:
+    def __init__(self, window: int, threshold: float) -> None:
         self._window = window
-        self._bar = bar
+        self._threshold = threshold
         # Running totals, as in `trace_score`, so that the two round alike.
         self._totals = deque([0.0], maxlen=window + 1)
 
     def __call__(self, token: Token) -> bool:
         totals, window = self._totals, self._window
         totals.append(total := totals[-1] + token.confidence)
-        return len(totals) > window and (total - totals[0]) / window < self._bar
+        return len(totals) > window and (total - totals[0]) / window < self._threshold

@@ -1,4 +1,4 @@
-"""Our own method: a vote that goes on only while its doubt is worth the wait."""
+"""Our own method: a vote with a deadline that depends on how close the vote is."""
 
 from dataclasses import dataclass, replace
 from math import ceil, sqrt
@@ -23,8 +23,8 @@ class Race(Strategy):
     """Race a few traces, add more only where they disagree, and stop as soon as waiting is
     unlikely to buy a better answer.
 
-    The longer a problem has taken, the more doubt is put up with. So quick answers need a clear
-    lead, stragglers are cut at a deadline, and a problem whose answers scatter is given up.
+    The closer the vote, the later the deadline at which running traces are cancelled. So quick
+    answers need a clear lead, and a problem whose answers scatter is given up.
     """
 
     n: int = option(16, "the most traces", at_least=1)

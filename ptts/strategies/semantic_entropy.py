@@ -97,11 +97,11 @@ def entropy(clusters: Sequence[Sequence[float]], estimator: Estimator) -> float:
 
 
 async def _cluster(ctx: Context, judge: Judge, traces: Sequence[Trace]) -> list[list[Trace]]:
-    """Each trace joins the first cluster whose founder means the same."""
+    """Each trace joins the first cluster whose first member means the same."""
     await judge.prepare(ctx, traces)
     clusters = [[traces[0]]]
     for trace in traces[1:]:
-        verdicts = await judge.compare(ctx, trace, [founder for founder, *_ in clusters])
+        verdicts = await judge.compare(ctx, trace, [first for first, *_ in clusters])
         if home := next(compress(clusters, verdicts), None):
             home.append(trace)
         else:

@@ -14,8 +14,9 @@ import pytest
 
 from ptts.core.errors import UndecidedError, UsageError
 from ptts.core.problem import CodeTask, CodeTest, Problem, Question
-from ptts.graders.code import CodeGraders, Limits, SandboxError, check_sandbox
-from ptts.sandbox.pool import SandboxPool
+from ptts.graders.code import CodeGraders
+from ptts.sandbox.pool import SandboxPool, check_sandbox
+from ptts.sandbox.process import Limits, SandboxError
 
 pytestmark = pytest.mark.slow
 

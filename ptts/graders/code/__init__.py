@@ -7,9 +7,7 @@ from ptts.core.errors import UsageError
 from ptts.core.problem import Question
 from ptts.graders.code.grader import CodeGrader
 from ptts.sandbox.pool import SandboxPool, check_sandbox
-from ptts.sandbox.process import Limits, SandboxError
-
-__all__ = ["CodeGrader", "CodeGraders", "Limits", "SandboxError", "check_sandbox"]
+from ptts.sandbox.process import Limits
 
 log = logging.getLogger("ptts")
 
