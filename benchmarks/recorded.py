@@ -12,8 +12,8 @@ import numpy as np
 from ptts.core.problem import Problem
 from ptts.eval.tuning import measure
 from ptts.files.problems import read_problems
-from ptts.solver.api import Solver
 from ptts.solver.plan import Plan
+from ptts.solver.runner import Runner
 
 
 class Figures(NamedTuple):
@@ -49,14 +49,14 @@ def problems_of(path: Path) -> list[Problem]:
 
 
 @cache
-def solver(probe_tokens: int = 10, length_scale: int | None = None) -> Solver:
+def runner(probe_tokens: int = 10, length_scale: int | None = None) -> Runner:
     arguments = {"probe_tokens": probe_tokens}
-    return Solver(engine="replay", engine_args=arguments, length_scale=length_scale, seed=0)
+    return Runner(engine="replay", engine_args=arguments, length_scale=length_scale, seed=0)
 
 
 @cache
 def replayed(plan: Plan, path: Path, repeats: int, **engine: int | None) -> Figures:
-    means = measure(solver(**engine), plan, problems_of(path), repeats)
+    means = measure(runner(**engine), plan, problems_of(path), repeats)
     return Figures(100 * means.right.mean(), means.generated.mean(), means.sequential.mean())
 
 

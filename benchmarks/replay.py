@@ -13,7 +13,7 @@ from time import perf_counter, process_time
 
 import numpy as np
 from numpy.typing import NDArray
-from recorded import Figures, mean, name_of, over, problems_of, recordings, replayed, solver
+from recorded import Figures, mean, name_of, over, problems_of, recordings, replayed, runner
 
 from ptts.core.needs import Needs
 from ptts.eval.tuning import measure, replays
@@ -120,7 +120,7 @@ def calibration(repeats: int = 20) -> None:
 
 def _confidences(path: Path, n: int, scale: int | None, repeats: int) -> Array:
     plan = make_plan("race", n=n)
-    results = replays(solver(length_scale=scale), plan, problems_of(path), repeats)
+    results = replays(runner(length_scale=scale), plan, problems_of(path), repeats)
     return np.array([(result.confidence, result.correct) for _, result in results]).T
 
 
@@ -178,7 +178,7 @@ def speed(repeats: int = 20) -> None:
     seconds = {}
     for name in ("parallel-probe", "vote"):
         wall, busy = perf_counter(), process_time()
-        measure(solver(), make_plan(name, n=N), problems_of(path), repeats)
+        measure(runner(), make_plan(name, n=N), problems_of(path), repeats)
         seconds[name] = perf_counter() - wall
         print(f"{name}: {seconds[name]:.1f} s, {process_time() - busy:.1f} s of it in this process")
     print(f"parallel-probe / vote: {seconds['parallel-probe'] / seconds['vote']:.1f}")

@@ -211,6 +211,13 @@ model_options = _stack(
     click.option("--max-tokens", type=int, help="The most tokens in one trace."),
     click.option("--length-scale", type=int, help="What depths scale with: twice a usual trace."),
     click.option("--seed", type=int, default=_seed, help="By default 0; serve draws one."),
+    click.option(
+        "--function-timeout",
+        type=float,
+        default=600.0,
+        metavar="SECONDS",
+        help="For each call of a verifier or judge function of your own; by default 600.",
+    ),
     unsafe_code_option,
 )
 

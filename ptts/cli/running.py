@@ -16,8 +16,8 @@ from ptts.files.ledger import Ledger
 from ptts.files.problems import ProblemSet
 from ptts.files.secrets import storable
 from ptts.scheduler.dispatcher import Job, Outcome
-from ptts.solver.api import Solver
 from ptts.solver.plan import Plan
+from ptts.solver.runner import Runner
 
 
 @contextmanager
@@ -65,14 +65,16 @@ def run_problems(
         return summary
 
     jobs = (Job(position, each) for position, each in enumerate(problems) if position not in done)
-    with Solver(**model) as solver, saying_how_to_resume(ledger is not None):
+    with Runner(**model) as runner, saying_how_to_resume(ledger is not None):
         if provenance:
-            provenance.check_loaded(solver)
+            provenance.check_loaded(runner)
         began, tokens_before = perf_counter(), summary.usage.generated_tokens
         try:
             with (
-                closing(solver._runner.stream(plan, jobs, **settings)) as outcomes,
-                progress(plan.name, left, summary, lambda: solver.generated_tokens) as advance,
+                closing(runner.stream(plan, jobs, **settings)) as outcomes,
+                progress(
+                    plan.name, left, summary, lambda: runner.models.generated_tokens
+                ) as advance,
             ):
                 for outcome in outcomes:
                     take(replace(outcome, result=(result := storable(outcome.result))))
@@ -82,5 +84,5 @@ def run_problems(
                     advance()
         finally:
             seconds = perf_counter() - began
-            print_summary(plan.name, summary, seconds, solver.preemptions, tokens_before)
+            print_summary(plan.name, summary, seconds, runner.model.preemptions(), tokens_before)
     return summary

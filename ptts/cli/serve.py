@@ -55,9 +55,9 @@ def serve(
     from ptts.serve.app import Service
     from ptts.serve.asking import Menu
     from ptts.serve.server import bound, offered, server
-    from ptts.solver.api import Solver
     from ptts.solver.models import checked_models
     from ptts.solver.plan import make_plan
+    from ptts.solver.runner import Runner
 
     if entry_of(model["engine"]).recorded:
         raise UsageError("a recording cannot answer new questions: serve needs a live engine")
@@ -65,11 +65,11 @@ def serve(
     if (traces := n_of(plan.strategy)) > max_n:
         raise UsageError(f"{plan.name} starts {traces} traces, and --max-n is {max_n}")
     model = checked_models(model, [plan], open_to_all=True)
-    with bound(host, port, has_key=bool(api_key)) as listener, Solver(**model) as solver:
-        names = [*aliases, *filter(None, [solver._runner.models.name]), "ptts"]
-        menu = Menu(plans=offered(solver, plan), aliases=names, max_n=max_n, open_ended=open_ended)
+    with bound(host, port, has_key=bool(api_key)) as listener, Runner(**model) as runner:
+        names = [*aliases, *filter(None, [runner.models.name]), "ptts"]
+        menu = Menu(plans=offered(runner, plan), aliases=names, max_n=max_n, open_ended=open_ended)
         address, port, *_ = listener.getsockname()
         shown = f"[{address}]" if ":" in address else address
         click.echo(f"Serving {plan.name} at http://{shown}:{port}/v1", err=True)
-        service = Service(solver, menu, api_key, max_body, max_queue, hosts=[host, shown])
+        service = Service(runner, menu, api_key, max_body, max_queue, hosts=[host, shown])
         server(service).run([listener])

@@ -1,46 +1,53 @@
-"""The runtime's event loop, on a thread of its own.
+"""An event loop on a thread of its own, for plain scripts, notebooks and several threads at once.
 
-Callers may then be plain scripts, notebooks with a running loop, or several threads at once.
+anyio's portal does not serve: it cancels every await of a cancelled call, also those that abort
+the call's requests.
 """
 
 import asyncio
 from collections.abc import AsyncGenerator, Coroutine, Generator
 from concurrent.futures import Future, wait
-from threading import Thread
+from contextlib import suppress
+from threading import Thread, current_thread
 from typing import Any, TypeVar
 
 from ptts.core.errors import UsageError
 
 T = TypeVar("T")
 
+_CALLING_BACK = ("ptts-runtime", "ptts-functions", "ptts-engine")
+
 
 class LoopThread:
     def __init__(self, name: str = "ptts-runtime") -> None:
         self.loop = asyncio.new_event_loop()
-        self._thread = Thread(target=self.loop.run_forever, name=name, daemon=True)
-        self._thread.start()
         self._tasks: dict[Future[Any], asyncio.Task[Any]] = {}
+        self._thread = Thread(target=self._run, name=name, daemon=True)
+        self._thread.start()
 
     def call(self, work: Coroutine[Any, Any, T]) -> T:
         """Block for the result. On Ctrl-C the work is cancelled, and has tidied up on return."""
-        outcome = self._spawn(work)
+        outcome = _uncancellable()
         try:
-            return outcome.result()
+            self.loop.call_soon_threadsafe(self._begin, outcome, work)
+            result: T = outcome.result()
+            return result
         except BaseException:
             if not outcome.done():
-                self._cancel(outcome)
+                self.loop.call_soon_threadsafe(self._cancel, outcome, work)
                 wait([outcome])
             raise
 
     async def acall(self, work: Coroutine[Any, Any, T]) -> T:
         """`call` for a caller on another event loop."""
-        outcome = self._spawn(work)
-        waiter = asyncio.wrap_future(outcome)
+        outcome = _uncancellable()
+        self.loop.call_soon_threadsafe(self._begin, outcome, work)
         try:
-            return await asyncio.shield(waiter)
+            result: T = await asyncio.wrap_future(outcome)
+            return result
         except asyncio.CancelledError:
-            self._cancel(outcome)
-            await asyncio.gather(waiter, return_exceptions=True)
+            self.loop.call_soon_threadsafe(self._cancel, outcome, work)
+            await asyncio.gather(asyncio.wrap_future(outcome), return_exceptions=True)
             raise
 
     def iterate(self, items: AsyncGenerator[T]) -> Generator[T]:
@@ -71,9 +78,13 @@ class LoopThread:
         self._thread.join()
         self.loop.close()
 
-    def _spawn(self, work: Coroutine[Any, Any, T]) -> Future[T]:
-        outcome: Future[T] = Future()
+    def _run(self) -> None:
+        while True:
+            # A task that raises one of these keeps it for whoever awaits the task.
+            with suppress(SystemExit, KeyboardInterrupt):
+                return self.loop.run_forever()
 
+    def _begin(self, outcome: Future[T], work: Coroutine[Any, Any, T]) -> None:
         def finish(task: asyncio.Task[T]) -> None:
             del self._tasks[outcome]
             if task.cancelled():
@@ -83,16 +94,26 @@ class LoopThread:
             else:
                 outcome.set_result(task.result())
 
-        def begin() -> None:
-            self._tasks[outcome] = self.loop.create_task(work)
-            self._tasks[outcome].add_done_callback(finish)
+        self._tasks[outcome] = self.loop.create_task(work)
+        self._tasks[outcome].add_done_callback(finish)
 
-        self.loop.call_soon_threadsafe(begin)
-        return outcome
+    def _cancel(self, outcome: Future[T], work: Coroutine[Any, Any, T]) -> None:
+        if outcome not in self._tasks and not outcome.done():  # Ctrl-C came before its start
+            self._begin(outcome, work)
+        if task := self._tasks.get(outcome):
+            task.cancel()
 
-    def _cancel(self, outcome: Future[Any]) -> None:
-        def cancel() -> None:
-            if task := self._tasks.get(outcome):
-                task.cancel()
 
-        self.loop.call_soon_threadsafe(cancel)
+def refuse_blocking() -> None:
+    """For a call that would wait for the very thread that makes it."""
+    if current_thread().name in _CALLING_BACK:
+        raise UsageError(
+            "a strategy, a token condition or an async function must not block on a solver: "
+            "await its asolve or arollouts"
+        )
+
+
+def _uncancellable() -> Future[Any]:
+    outcome: Future[Any] = Future()
+    outcome.set_running_or_notify_cancel()
+    return outcome

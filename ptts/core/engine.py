@@ -12,8 +12,7 @@ from ptts.core.grader import Grader
 from ptts.core.problem import Question
 from ptts.core.sampling import Sampling
 from ptts.core.thinking import Thinking
-from ptts.core.tokens import Statistics
-from ptts.core.watch import Watch
+from ptts.core.tokens import Statistics, Watch
 
 LogprobsKind = Literal["raw", "processed"]
 """Whether log-probabilities are taken before temperature, truncation and penalties, or after."""

@@ -205,3 +205,11 @@ class Token:
         """The log-probabilities of the likeliest tokens at this position, by their texts."""
         pairs = list(zip(self.top_ids, self.top_logprobs, strict=True))
         return {self._tokens.decode([id_]): logprob for id_, logprob in reversed(pairs)}
+
+
+Watch = Callable[[Token], bool]
+"""Called on each new token in turn, until it says True. A callable object is copied for each
+trace, so it may keep state. A function or closure is shared."""
+
+Condition = str | Sequence[str] | Watch
+"""A watch, or strings to look for."""

@@ -21,11 +21,11 @@ from ptts.core.problem import Question
 from ptts.core.recording import Recording, Sample
 from ptts.core.sampling import Sampling, derive_seed
 from ptts.core.thinking import Parts
-from ptts.core.tokens import Statistics, Tokens
-from ptts.core.watch import Condition, Watch, first_hit, new_watch
+from ptts.core.tokens import Condition, Statistics, Tokens, Watch
 from ptts.engines import ENGINES
 from ptts.engines.loading import ModelSpec
 from ptts.runtime.clock import Clock
+from ptts.runtime.conditions import first_hit, new_watch
 from ptts.runtime.context import PAPER_SCALE
 from ptts.runtime.playback import Playback
 from ptts.runtime.problem_state import ProblemState

@@ -21,7 +21,7 @@ from ptts.eval.trial import Baseline, Trial
 from ptts.files.journal import Journal
 from ptts.files.problems import ProblemSet
 from ptts.scheduler.dispatcher import Job
-from ptts.solver.api import Solver
+from ptts.solver.runner import Runner
 
 Progress = Callable[
     [str, int, Summary, Callable[[], int]], AbstractContextManager[Callable[[], None]]
@@ -85,11 +85,11 @@ class _Evaluation:
         return gather(self._sweep, self._trials, curve, self._setting())
 
     @cached_property
-    def _solver(self) -> Solver:
-        solver = self._stack.enter_context(Solver(**self._model))
+    def _runner(self) -> Runner:
+        runner = self._stack.enter_context(Runner(**self._model))
         for cell in self._sweep.cells:  # so that none is refused after others have run
-            solver._runner.prepare(cell.plan)
-        return solver
+            runner.prepare(cell.plan)
+        return runner
 
     def _survey(self) -> None:
         wanted = self._sweep.timelines
@@ -116,10 +116,10 @@ class _Evaluation:
         """A recording that cannot serve a plan says so now, before anything is written."""
         if not self._scarcest:
             return
-        solver, widest = self._solver, {c.plan.name: c for c in sorted(cells, key=lambda c: c.n)}
+        runner, widest = self._runner, {c.plan.name: c for c in sorted(cells, key=lambda c: c.n)}
         for name, cell in widest.items():
             try:
-                [outcome] = solver._runner.stream(cell.plan, [self._scarcest], seed=self._seed)
+                [outcome] = runner.stream(cell.plan, [self._scarcest], seed=self._seed)
                 if isinstance(outcome.failure, UsageError):
                     raise outcome.failure
             except UsageError as error:
@@ -151,12 +151,12 @@ class _Evaluation:
     def _finish(self, name: str, trial: Trial) -> None:
         if not self._adding:
             self._provenance.check_unfinished()
-            self._provenance.check_loaded(self._solver)
+            self._provenance.check_loaded(self._runner)
             self._adding = True
-        solver = self._solver
+        runner = self._runner
         self._empty_caches()
-        source = describe_source(solver._runner.model.name, self._model.get("replicas", 1))
-        tokens_before = solver.generated_tokens
+        source = describe_source(runner.model.name, self._model.get("replicas", 1))
+        tokens_before = runner.models.generated_tokens
         self._sources[source] = None
         last = 0.0
 
@@ -168,9 +168,9 @@ class _Evaluation:
                 yield from filter(trial.lacks, every)
 
         def tokens() -> int:
-            return solver.generated_tokens - tokens_before
+            return runner.models.generated_tokens - tokens_before
 
-        outcomes = solver._runner.stream(
+        outcomes = runner.stream(
             trial.plan,
             jobs(),
             seed=self._seed,
@@ -192,11 +192,11 @@ class _Evaluation:
 
     def _empty_caches(self) -> None:
         """Or a row would find an earlier row's prompts cached, and seem cheaper for its place."""
-        runner = self._solver._runner
+        runner = self._runner
         models = {**runner.models.by_role, "main": runner.model}.values() if self._live else ()
         for model in models:
             with suppress(UsageError):  # a server's cache is out of reach
-                runner.thread.call(model.change(lambda engine: engine.load_weights(None)))
+                runner.call(model.change(lambda engine: engine.load_weights(None)))
 
     def _first_jobs(self) -> Iterator[Job]:
         jobs = (Job(position, problem) for position, problem in enumerate(self._problems))

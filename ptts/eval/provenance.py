@@ -17,9 +17,9 @@ from ptts.files.journal import Journal
 from ptts.files.sidecar import RESOLVED_FLAGS
 from ptts.runtime.registry import Origin
 from ptts.scheduler.live import LiveModel
-from ptts.solver.api import Solver
 from ptts.solver.models import model_specs
 from ptts.solver.plan import Plan
+from ptts.solver.runner import Runner
 
 log = logging.getLogger("ptts")
 
@@ -61,12 +61,12 @@ class Provenance:
         if self._is_format_1:
             format_1.check_unfinished(self._journal, self._origins, self._flags)
 
-    def check_loaded(self, solver: Solver) -> None:
+    def check_loaded(self, runner: Runner) -> None:
         """For a run that is about to add lines. It loads the judges and reward models."""
         for plan in self._plans.values():
-            list(solver._runner.stream(plan, [], seed=0))
-        live = solver._runner.models.by_role
-        models = {role: self._resolved(model, solver) for role, model in live.items()}
+            list(runner.stream(plan, [], seed=0))
+        live = runner.models.by_role
+        models = {role: self._resolved(model, runner) for role, model in live.items()}
         if self._is_format_1 and live:
             format_1.check_loaded(self._journal, self._flags, live["main"], models["main"])
         self._is_format_1 = False
@@ -125,8 +125,8 @@ class Provenance:
         found = {k: weights_of(k, at) for k, at in wanted.items() if k and isinstance(k, str)}
         return {name: weights for name, weights in found.items() if weights}
 
-    def _resolved(self, model: LiveModel, solver: Solver) -> dict[str, Any]:
-        engine, asked = model.engine, solver._runner.sampling({})
+    def _resolved(self, model: LiveModel, runner: Runner) -> dict[str, Any]:
+        engine, asked = model.engine, runner.sampling({})
         # In a chat, a server applies its own values for the others that were not asked for.
         is_chat = entry_of(model.name).remote and "forks" not in model.features
         sampling = asdict(model.sampling.updated(**asked))

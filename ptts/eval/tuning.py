@@ -17,8 +17,8 @@ from ptts.eval.metrics import Estimate, Scores, doublings, paired_difference
 from ptts.files.problems import read_problems
 from ptts.runtime.context import PAPER_SCALE
 from ptts.scheduler.dispatcher import Job
-from ptts.solver.api import Solver
 from ptts.solver.plan import Plan, make_plan
+from ptts.solver.runner import Runner
 
 Cost = Literal["generated", "sequential"]
 
@@ -83,21 +83,21 @@ def read_recordings(sources: Sequence[str]) -> list[Problem]:
 
 
 def replays(
-    solver: Solver, plan: Plan, problems: Sequence[Problem], repeats: int, seed: int = 0
+    runner: Runner, plan: Plan, problems: Sequence[Problem], repeats: int, seed: int = 0
 ) -> Iterator[tuple[int, Result]]:
     """Each result with its problem's position. Under one seed all plans draw the same samples."""
     jobs = (Job(at, problem, r) for at, problem in enumerate(problems) for r in range(repeats))
-    for outcome in solver._runner.stream(plan, jobs, seed=seed):
+    for outcome in runner.stream(plan, jobs, seed=seed):
         if outcome.result.error:
             raise UsageError(f"problem {outcome.result.id}: {outcome.result.error}")
         yield outcome.job.position, outcome.result
 
 
 def measure(
-    solver: Solver, plan: Plan, problems: Sequence[Problem], repeats: int, seed: int = 0
+    runner: Runner, plan: Plan, problems: Sequence[Problem], repeats: int, seed: int = 0
 ) -> Means:
     totals = np.zeros((len(problems), 3))
-    for position, result in replays(solver, plan, problems, repeats, seed):
+    for position, result in replays(runner, plan, problems, repeats, seed):
         usage = result.usage
         totals[position] += bool(result.correct), usage.generated_tokens, usage.sequential_tokens
     return Means(*totals.T / repeats)
@@ -162,10 +162,10 @@ def tune(
     repeats = repeats or ceil(_REPLAYS / len(problems))
     tried: list[tuple[Setting, Means]] = []
     skipped: dict[str, str] = {}
-    with Solver(engine="replay", length_scale=length_scale) as solver:
+    with Runner(engine="replay", length_scale=length_scale, seed=seed) as runner:
         for setting in watched(settings):
             try:
-                tried.append((setting, measure(solver, setting.plan, problems, repeats, seed)))
+                tried.append((setting, measure(runner, setting.plan, problems, repeats, seed)))
             except UsageError as error:
                 if not tried:
                     raise

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from ptts.concurrency.functions import call_all
 from ptts.core.needs import Needs
 from ptts.core.options import Configurable
 from ptts.runtime.context import Context
@@ -48,5 +47,5 @@ class FunctionJudge(Judge):
 
     async def compare(self, ctx: Context, trace: Trace, others: Sequence[Trace]) -> list[bool]:
         calls = [(judged_text(trace), judged_text(other)) for other in others]
-        said = await ctx.untimed(call_all(self.function, calls))
+        said = await ctx.call(self.function, calls)
         return [chance > 0.5 for chance in checked_scores(said, len(others), "the judge")]

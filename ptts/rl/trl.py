@@ -69,7 +69,7 @@ class _Hook:
         if self._solver is None:
             self._solver = _on_trainers_vllm(trainer)
         wanted = getattr(trainer.args, "chat_template_kwargs", None)
-        if wanted and wanted != self._solver._runner.models.spec.template_args:
+        if wanted and wanted != self._solver.template_args:
             raise UsageError(f"to prompt as the trainer does, give Solver template_args={wanted}")
         if self._synced_at != trainer.state.global_step:
             if self._borrows:

@@ -11,33 +11,30 @@ T = TypeVar("T")
 
 
 class Branch(Generic[T]):
-    """Made by `Context.branch`, and awaited through `Context.join` or `Context.as_joined`."""
+    """To a strategy, a handle for `Context.join`, `as_joined` and `cancel`, with no members."""
 
     def __init__(self, work: Coroutine[Any, Any, T], clock: Clock) -> None:
-        self._clock = clock
-        self._task = asyncio.create_task(work)
-        self._task.add_done_callback(lambda _: clock.notify())
+        self.clock = clock
+        self.cancelled_at: int | None = None
+        self.task = asyncio.create_task(work)
+        self.task.add_done_callback(lambda _: clock.notify())
         clock.notify()
-        self._cancelled_at: int | None = None
 
     def due(self) -> int | None:
-        if self._cancelled_at is not None:
-            return self._cancelled_at
-        return self._clock.now if self._task.done() else None
+        if self.cancelled_at is not None:
+            return self.cancelled_at
+        return self.clock.now if self.task.done() else None
 
     def frontier(self) -> float:
-        return self._clock.frontier()
+        return self.clock.frontier()
 
-    def _ended_by(self, now: int) -> bool:
-        return (due := self.due()) is not None and due <= now
+    def cancel(self, now: int) -> None:
+        """Drop any result: whether it was ready depends on the engine's speed."""
+        self.cancelled_at = now if self.cancelled_at is None else min(self.cancelled_at, now)
+        self.clock.now = max(self.clock.now, now)
+        self.task.cancel()
 
-    def _cancel(self, now: int) -> None:
-        """Its result is void even if it has one, since that depends on delays."""
-        self._cancelled_at = now if self._cancelled_at is None else min(self._cancelled_at, now)
-        self._clock.now = max(self._clock.now, now)
-        self._task.cancel()
-
-    def _result(self) -> T:
-        if self._cancelled_at is not None or self._task.cancelled():
+    def result(self) -> T:
+        if self.cancelled_at is not None or self.task.cancelled():
             raise UsageError("a branch that was cancelled has no result")
-        return self._task.result()
+        return self.task.result()

@@ -7,7 +7,7 @@ reading is the problem's `sequential_tokens`.
 """
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from math import inf
@@ -98,6 +98,11 @@ class Clock:
             asyncio.get_running_loop().call_soon(self._settle)
         if self.playback:
             self.playback.notify()
+
+    def follow(self, clocks: Iterable["Clock"]) -> None:
+        """Be notified whenever one of those is."""
+        for clock in clocks:
+            clock.followers.add(self)
 
     def fail(self, error: BaseException) -> None:
         """Make the present wait, and all later ones, raise."""

@@ -1,36 +1,58 @@
 """All that a strategy can do."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterable, Sequence
-from copy import copy
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Hashable,
+    Iterable,
+    Iterator,
+    Sequence,
+)
 from dataclasses import replace
-from functools import cached_property
-from itertools import count
+from itertools import count, islice
 from random import Random
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+from ptts.concurrency.functions import contained
 from ptts.core.decoding import Decoding
 from ptts.core.errors import UsageError
 from ptts.core.grader import Grader
 from ptts.core.needs import Helper
 from ptts.core.problem import Question
 from ptts.core.sampling import derive_seed
-from ptts.core.watch import Condition
+from ptts.core.tokens import Condition
 from ptts.runtime.branch import Branch
 from ptts.runtime.choice import Choice
-from ptts.runtime.choice_trace import choice_traces
 from ptts.runtime.clock import Alarm, All, Clock, Event
 from ptts.runtime.plugins import Plugins, Preparing, Scorer
-from ptts.runtime.session import Session, follow, milestone
-from ptts.runtime.source import Generation, Place, Splice, StartRequest
+from ptts.runtime.session import GRADER, Session
+from ptts.runtime.source import Place, StartRequest, TraceSource
 from ptts.runtime.tally import Tally
-from ptts.runtime.trace import Milestone, Trace
+from ptts.runtime.trace import Trace
+from ptts.runtime.trace_state import Milestone, TraceState
 
 T = TypeVar("T")
 Item = TypeVar("Item", bound=Hashable)
 
 PAPER_SCALE = 32_768
-# A place of its own, so that what a grader samples changes the seed of no trace.
-_GRADER = -2
+
+
+class Scope(NamedTuple):
+    """Where a context's traces go. The views that `role` gives differ in the last two."""
+
+    clock: Clock
+    places: Iterator[Place]
+    random: Random
+    scorer: Scorer
+    source: TraceSource
+    role: str | None = None
+
+    @classmethod
+    def at(cls, place: Place, clock: Clock, session: Session, plugins: Plugins) -> "Scope":
+        random = Random(derive_seed(session.problem.seed, place, "strategy"))
+        places = ((*place, index) for index in count())
+        return cls(clock, places, random, Scorer(plugins.verifier, session.scores), session.source)
 
 
 class Context:
@@ -40,17 +62,15 @@ class Context:
     token that meets the condition, and can then be resumed or forked.
     """
 
-    def __init__(self, session: Session, plugins: Plugins, clock: Clock | None = None) -> None:
+    def __init__(self, session: Session, plugins: Plugins, scope: Scope | None = None) -> None:
+        scope = scope or Scope.at((), Clock(playback=session.source.playback), session, plugins)
         self.question = session.problem.question
         self.length_scale = session.problem.run.length_scale or session.source.length_scale
-        self.scorer = Scorer(plugins.verifier, session.scores)  # not public
-        self.plugins = plugins  # not public
-        self._session = session
-        self._source = session.source
-        self._role: str | None = None
-        self._place: Place = ()
-        self._clock = clock or Clock(playback=session.source.playback)
-        self._children = count()
+        self.random = scope.random
+        """Seeded like the traces, so that a run can be repeated."""
+        self.plugins, self.scorer = plugins, scope.scorer  # not public
+        self._session, self._scope = session, scope
+        self._source, self._clock = scope.source, scope.clock
 
     @property
     def instruction(self) -> str:
@@ -71,11 +91,6 @@ class Context:
         """The sequential tokens so far."""
         return self._clock.now
 
-    @cached_property
-    def random(self) -> Random:
-        """Seeded like the traces, so that a run can be repeated."""
-        return Random(derive_seed(self._session.problem.seed, self._place, "strategy"))
-
     def scaled(self, tokens: float) -> int:
         """A depth that suits traces of 32,768 tokens, scaled to this run's `length_scale`."""
         return max(round(tokens * self.length_scale / PAPER_SCALE), 1)
@@ -95,11 +110,9 @@ class Context:
     def role(self, name: str, index: int = 0) -> "Context":
         """This context, with its traces started on the model that plays a role. Where several
         do, they take turns by `index`. Where none does, the main model stands in."""
-        view = copy(self)
-        view.random = self.random
-        view._source = self._session.source_for_role(name, index)
-        view._role = None if view._source is self._session.source else name
-        return view
+        source = self._session.source_for_role(name, index)
+        role = None if source is self._session.source else name
+        return Context(self._session, self.plugins, self._scope._replace(source=source, role=role))
 
     def start(
         self,
@@ -116,13 +129,9 @@ class Context:
         """Start n traces on the problem, or on a prompt of your own, with replies that begin
         with `prefix`. `think=False` makes a thinking model reply at once. Sampling values, such
         as `temperature`, replace the run's."""
-        places = [self._new_place() for _ in range(n)]
         question = Question(prompt) if isinstance(prompt, str) else prompt
         start = StartRequest(question, prefix, sampling, think, decoding=decoding)
-        pairs = zip(self._source.open(places, start), places, strict=True)
-        return [
-            self._begin(generation, place, self._role, limit, halt) for generation, place in pairs
-        ]
+        return [self._session.begin(state, limit, halt) for state in self._open(start, n)]
 
     def fork(
         self,
@@ -141,19 +150,8 @@ class Context:
         which adds the tokens that it has decoded since.
         """
         parts = [suffix] if isinstance(suffix, str) else suffix
-        pieces = [Splice(p._generation, p.length) if isinstance(p, Trace) else p for p in parts]
-        length = trace.length if at is None else min(at, trace.length)
-        # A finished trace stays an answer of its own, unless its fork takes all but its end.
-        trace._continued |= not trace.finished or length >= trace.length - 1
-        for part in (part for part in parts if isinstance(part, Trace)):
-            part._continued = True
-        children = []
-        for _ in range(n):
-            place = (*trace.place, trace._forks)
-            trace._forks += 1
-            generation = trace._generation.fork(place, length, pieces, sampling)
-            children.append(self._begin(generation, place, trace._role, limit, halt))
-        return children
+        forks = (self._session.fork(trace, at, parts, sampling, self._clock) for _ in range(n))
+        return [self._session.begin(state, limit, halt) for state in forks]
 
     def resume(
         self, traces: Iterable[Trace], *, limit: int | None = None, halt: Condition | None = None
@@ -162,7 +160,7 @@ class Context:
         traces = list(traces)
         for trace in traces:
             if trace.status == "halted":
-                trace._decode(self._clock, limit, halt)
+                self._session.states[trace].decode(self._clock, limit, halt)
             elif not trace.finished:
                 raise UsageError(f"a {trace.status} trace cannot be resumed")
         return traces
@@ -180,7 +178,7 @@ class Context:
     ) -> list[Trace]:
         """Wait until each trace has stopped, or else reached a length or met a condition."""
         traces = list(traces)
-        await self._clock.earliest([All([milestone(t, self._clock, until) for t in traces])])
+        await self._clock.earliest([All(self._milestones(traces, until))])
         return traces
 
     async def first(
@@ -192,7 +190,7 @@ class Context:
     ) -> Trace | None:
         """Like `wait`, for whichever trace is first. None if none is, `within` so many tokens."""
         ordered = sorted(traces, key=lambda trace: trace.place)
-        events: list[Event] = [milestone(trace, self._clock, until) for trace in ordered]
+        events = self._milestones(ordered, until)
         if not ordered:
             events.append(Alarm(self.now))
         elif within is not None:
@@ -203,16 +201,12 @@ class Context:
     async def as_finished(self, traces: Sequence[Trace]) -> AsyncIterator[Trace]:
         """Yield each trace as it finishes or halts. The list may grow meanwhile, and traces that
         are cancelled are passed over."""
-        pending: dict[Trace, None] = {}
-        taken = 0
-        while True:
-            pending.update(dict.fromkeys(traces[taken:]))
-            taken = len(traces)
-            trace = await self.first(trace for trace in pending if not trace._cancelled)
-            if trace is None:
-                return
+        pending, taken, states = dict.fromkeys(traces), len(traces), self._session.states
+        while trace := await self.first(each for each in pending if not states[each].cancelled):
             del pending[trace]
             yield trace
+            pending.update(dict.fromkeys(traces[taken:]))
+            taken = len(traces)
 
     async def probe(self, traces: Iterable[Trace], at: int | None = None) -> list[str | None]:
         """Each trace's answer so far, from a short side request that leaves it undisturbed.
@@ -221,7 +215,7 @@ class Context:
         and a repeated probe is free.
         """
         askers = [self._session.probe(trace, at, self._clock) for trace in traces]
-        await self._clock.earliest([All([Milestone(asker) for asker in askers])])
+        await self._clock.earliest([All([Milestone(asker, self._clock, None) for asker in askers])])
         return [asker.answer for asker in askers]
 
     async def next_token(self, prompts: Sequence[str]) -> list[dict[str, float]]:
@@ -247,26 +241,22 @@ class Context:
         """Whether two answers are equivalent. None is equivalent to nothing."""
         if first is None or second is None or first == second:
             return first is not None and first == second
-        verdict = (await self.grader()).same(first, second)
-        return await self.untimed(self._session.problem.decided(verdict))
+        return await self._decided((await self.grader()).same(first, second))
 
     async def admits(self, answer: str | None) -> bool:
         """False for no answer, or one known to be wrong, like code that fails a public test."""
-        problem = self._session.problem
-        return answer is not None and await self.untimed(
-            problem.decided(problem.grader.admits(answer))
+        return answer is not None and await self._decided(
+            self._session.problem.grader.admits(answer)
         )
 
     async def grader(self) -> Grader:
         """Not public. What compares this question's answers, ready for use."""
         session, grader = self._session, self._session.problem.grader
-        if not session.grader_prepared:
-            async with session.grader_lock:
-                if not session.grader_prepared and isinstance(grader, Preparing):
-                    aside = Context(session, self.plugins, self._clock)
-                    aside._place = (_GRADER,)
-                    await grader.prepare(aside)
-                session.grader_prepared = True
+        async with session.grader_lock:
+            if not session.grader_prepared and isinstance(grader, Preparing):
+                aside = Scope.at((GRADER,), self._clock, session, self.plugins)
+                await grader.prepare(Context(session, self.plugins, aside))
+            session.grader_prepared = True
         return grader
 
     def tally(self, *, order: Sequence[Trace] = ()) -> Tally:
@@ -291,10 +281,7 @@ class Context:
         self, candidates: Sequence[Trace] | Sequence[Choice], stop_reason: str = "finished"
     ) -> Choice:
         """Let the aggregator pick among finished traces or choices. A tie goes to the earlier."""
-        traces = [each for each in candidates if isinstance(each, Trace)]
-        traces += choice_traces(
-            [c for c in candidates if isinstance(c, Choice)], self._session.traces
-        )
+        traces = [self._session.as_trace(candidates[at], at) for at in range(len(candidates))]
         self.scorer.searching = False
         choice = await self.plugins.aggregator.choose(self, traces)
         return replace(choice, stop_reason=stop_reason)
@@ -303,6 +290,10 @@ class Context:
         """Not public. A helper's value for each item: batched across problems, cached, billed."""
         return await self.untimed(self._session.compute(helper, items))
 
+    async def call(self, function: Callable[..., T], calls: Iterable[Sequence[Any]]) -> list[T]:
+        """Not public. A user's function, plain or async, on each set of arguments."""
+        return await self.untimed(self.plugins.functions.call_all(function, calls))
+
     def untimed(self, work: Awaitable[T]) -> Awaitable[T]:
         """Not public. For work that waits for no trace, such as grading: a replay pauses for it."""
         return self._clock.playback.hold(work) if self._clock.playback else work
@@ -310,55 +301,44 @@ class Context:
     def branch(self, work: Callable[..., Awaitable[T]], *args: Any) -> Branch[T]:
         """Run `work(ctx, *args)`, such as another strategy's `solve`, on a clock of its own and on
         this problem's bill. What it leaves running is cancelled."""
-        child = Context(
-            self._session, self.plugins, Clock(self.now, self._clock, self._clock.playback)
-        )
-        child._source, child._role = self._source, self._role
-        child._place = self._new_place()
+        clock = Clock(self.now, self._clock, self._clock.playback)
+        scope = Scope.at(next(self._scope.places), clock, self._session, self.plugins)
+        scope = scope._replace(source=self._source, role=self._scope.role)
 
         async def run() -> T:
             try:
-                return await work(child, *args)
+                with contained:
+                    return await work(Context(self._session, self.plugins, scope), *args)
             finally:
-                self._session.end_branch(child._clock)
+                self._session.end_branch(clock)
 
-        self._session.branches.append(Branch(run(), child._clock))
+        self._session.branches.append(Branch(run(), clock))
         return self._session.branches[-1]
 
     async def join(self, branches: Sequence[Branch[T]]) -> list[T]:
         """Wait for all the branches, and return their results in the order given."""
-        follow(branches, self._clock)
+        self._clock.follow(branch.clock for branch in branches)
         await self._clock.earliest([All(branches)])
-        return [branch._result() for branch in branches]
+        return [branch.result() for branch in branches]
 
     async def as_joined(self, branches: Sequence[Branch[T]]) -> AsyncIterator[T]:
         """Yield the branches' results, those that took the fewest sequential tokens first."""
-        follow(pending := list(branches), self._clock)
-        while pending := [branch for branch in pending if branch._cancelled_at is None]:
-            yield pending.pop(await self._clock.earliest(pending))._result()
+        pending = list(branches)
+        self._clock.follow(branch.clock for branch in pending)
+        while pending := [branch for branch in pending if branch.cancelled_at is None]:
+            yield pending.pop(await self._clock.earliest(pending)).result()
 
-    def _new_place(self) -> Place:
-        return (*self._place, next(self._children))
+    def _decided(self, verdict: Awaitable[bool]) -> Awaitable[bool]:
+        return self.untimed(self._session.problem.decided(verdict))
 
-    def _begin(
-        self,
-        generation: Generation,
-        place: Place,
-        role: str | None,
-        limit: int | None,
-        halt: Condition | None,
-    ) -> Trace:
-        trace = Trace(generation, place, self._clock)
-        trace._role = role
-        trace._decode(self._clock, limit, halt)
-        if place[0] != _GRADER:  # what a grader samples is billed, but is no attempt at an answer
-            self._session.traces.append(trace)
-        return trace
+    def _open(self, start: StartRequest, n: int) -> list[TraceState]:
+        places = list(islice(self._scope.places, n))
+        pairs = zip(self._source.open(places, start), places, strict=True)
+        return [TraceState(each, place, self._clock, self._scope.role) for each, place in pairs]
+
+    def _milestones(self, traces: Sequence[Trace], until: int | Condition | None) -> list[Event]:
+        return [Milestone(self._session.states[trace], self._clock, until) for trace in traces]
 
     async def _verdicts(self, starts: Sequence[StartRequest]) -> list[Trace]:
-        asked = []
-        for start in starts:
-            [generation] = self._source.open([place := self._new_place()], start)
-            asked.append(Trace(generation, place, self._clock))
-            asked[-1]._decode(self._clock, 1 if start.verdict else None, None)
-        return await self.wait(asked)
+        asked = [(self._open(start, 1)[0], 1 if start.verdict else None) for start in starts]
+        return await self.wait(self._session.begin(*each, None, aside=True) for each in asked)

@@ -10,6 +10,7 @@ from math import inf, isfinite
 from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
+from ptts.concurrency.functions import UserFunctions
 from ptts.core.errors import UsageError
 from ptts.core.needs import Needs
 from ptts.core.options import Configurable
@@ -67,6 +68,7 @@ class Plugins(NamedTuple):
     strategy: Strategy
     aggregator: Aggregator
     verifier: Verifier | None
+    functions: UserFunctions
 
 
 @runtime_checkable

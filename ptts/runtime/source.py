@@ -7,8 +7,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 from ptts.core.decoding import Decoding
 from ptts.core.problem import Question
 from ptts.core.thinking import Parts
-from ptts.core.tokens import Tokens
-from ptts.core.watch import Condition
+from ptts.core.tokens import Condition, Tokens
 from ptts.runtime.clock import Clock
 from ptts.runtime.playback import Playback
 

@@ -4,9 +4,11 @@ import asyncio
 import logging
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from math import isfinite
 from time import perf_counter
 from typing import Protocol
 
+from ptts.concurrency.functions import contained
 from ptts.core.engine import LogprobsKind
 from ptts.core.errors import EngineLostError, UsageError, describe
 from ptts.core.grader import Graders
@@ -57,6 +59,8 @@ class Outcome:
     result: Result
     traces: Sequence[Trace]
     """All that the strategy started, as it last saw them."""
+    tips: list[Trace]
+    """Those of the main model that no other goes on from."""
     verdicts: Sequence[bool | None]
     """If the run grades traces: for each, whether it is right, or None if it never finished."""
     max_tokens: int
@@ -150,10 +154,8 @@ class Dispatcher:
             try:
                 return await self._solve(plugins, job, session)
             except EngineLostError:
-                lost, session = (
-                    session.problem,
-                    await self._open(session.problem.run, job),
-                )
+                lost = session.problem
+                session = await self._open(lost.run, job)
                 session.problem.usage.add(lost.usage)
                 session.problem.note("a replica was lost, and its problems were run again")
 
@@ -175,28 +177,28 @@ class Dispatcher:
                 correct, verdicts = await _grade(choice, problem, session)
         except EngineLostError:
             raise
-        except (Exception, SystemExit, asyncio.CancelledError) as error:
-            if (task := asyncio.current_task()) and task.cancelling():
-                raise
+        except Exception as error:
             log.debug("problem %s failed", problem.id, exc_info=error)
             result, failure = replace(result, stop_reason="error", error=describe(error)), error
         verdict = correct if problem.has_reference else None
         result = replace(result, correct=verdict, notes=tuple(state.notes))
-        return Outcome(
-            job, result, session.traces, verdicts, session.source.max_tokens, choice, failure
-        )
+        traces, limit = session.traces, session.source.max_tokens
+        return Outcome(job, result, traces, session.tips, verdicts, limit, choice, failure)
 
 
 async def _choose(plugins: Plugins, session: Session) -> Choice:
     ctx, usage, began = Context(session, plugins), session.problem.usage, perf_counter()
     try:
-        choice = await plugins.strategy.solve(ctx)
+        with contained:
+            choice = await plugins.strategy.solve(ctx)
     finally:
         usage.sequential_tokens += ctx.now
         await session.close()
         usage.seconds = round(usage.seconds + perf_counter() - began, 6)
     if not isinstance(choice, Choice):
         raise UsageError(f"a strategy must return a Choice, not {type(choice).__name__}")
+    if not isfinite(choice.confidence):
+        raise UsageError(f"a confidence must be a finite number, not {choice.confidence!r}")
     if choice.trace and choice.trace.truncated:
         # An essay that breaks off is still the best that there is, but nobody vouches for it.
         confidence = 0.0 if ctx.question.open_ended else choice.confidence

@@ -10,8 +10,8 @@ from typing import Literal, TypeVar
 
 from ptts.core.engine import Engine, Output, Request
 from ptts.core.errors import EngineLostError, ModelError, UnavailableError, describe
-from ptts.core.tokens import Tokens
-from ptts.core.watch import Watch, first_hit
+from ptts.core.tokens import Tokens, Watch
+from ptts.runtime.conditions import first_hit
 from ptts.scheduler.garbage import seldom_collected
 
 T = TypeVar("T")

@@ -4,22 +4,21 @@ from array import array
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import isfinite
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal, Protocol
 
 from ptts.core.decoding import Decoding
-from ptts.core.engine import Output, ProbePrompt, Request
+from ptts.core.engine import Capacity, Output, ProbePrompt, PromptFormat, Request
 from ptts.core.errors import ModelError
 from ptts.core.sampling import Sampling, derive_seed
 from ptts.core.thinking import Parts
-from ptts.core.tokens import DECODE_CONTEXT, Statistics, Tokens
-from ptts.core.watch import Condition, Strings, Watch, new_watch
+from ptts.core.tokens import DECODE_CONTEXT, Condition, Statistics, Tokens, Watch
 from ptts.runtime.clock import Clock
+from ptts.runtime.conditions import Strings, new_watch
+from ptts.runtime.problem_state import ProblemState
 from ptts.runtime.source import Generation, Piece, Place, Splice
-from ptts.scheduler.admission import CacheUser
+from ptts.scheduler.admission import CacheUser, ProblemQueue
 from ptts.scheduler.driver import Stops
-
-if TYPE_CHECKING:
-    from ptts.scheduler.live import LiveSource
+from ptts.scheduler.lengths import Lengths
 
 # A trace that has outgrown the typical length is expected to grow by this factor.
 _HEADROOM = 1.25
@@ -44,12 +43,32 @@ class Prompt:
         return len(self.ids)
 
 
+class Requester(Protocol):
+    """What a generation needs of its `LiveSource`."""
+
+    problem: ProblemState
+    format: PromptFormat
+    capacity: Capacity
+    queue: ProblemQueue
+    lengths: Lengths
+
+    def changed(self, sampling: Sampling, values: Mapping[str, Any]) -> Sampling: ...
+
+    def check(self, sampling: Sampling, *, continued: bool) -> None: ...
+
+    def submit(self, generation: "LiveGeneration", *, urgent: bool) -> None: ...
+
+    def withdraw(self, generation: "LiveGeneration") -> None: ...
+
+    def request_ended(self, generation: "LiveGeneration") -> None: ...
+
+
 class LiveGeneration:
     """A `Generation` for its trace, a `Decodable` for the scheduler, an `Event` for the clock."""
 
     def __init__(
         self,
-        source: "LiveSource",
+        source: Requester,
         place: Place,
         prompt: Prompt,
         sampling: Sampling,
@@ -133,7 +152,9 @@ class LiveGeneration:
                 tokens.splice(piece.generation.tokens, length, stop)
                 child.inserted += _shifted(piece.generation.inserted, length, stop, at - length)
             elif piece != "":
-                tokens.insert(self._source.encode(piece) if isinstance(piece, str) else [piece])
+                tokens.insert(
+                    self._source.format.encode(piece) if isinstance(piece, str) else [piece]
+                )
                 child.inserted.append(range(at, len(tokens.ids)))
         child.length = len(tokens.ids)
         if suffix and isinstance(suffix[-1], int) and not tokens.decode(tokens.ids[-1:]):
@@ -144,8 +165,8 @@ class LiveGeneration:
         probe_prompt = self._source.format.probe_prompt(self.text(length))
         tokens = Tokens(self.tokens.decode, None)
         tokens.insert(self.tokens.ids[:length])
-        tokens.insert(self._source.encode(probe_prompt.lead + probe_prompt.text))
-        room = self._source.model.engine.capacity.context_length - len(self.prompt_ids)
+        tokens.insert(self._source.format.encode(probe_prompt.lead + probe_prompt.text))
+        room = self._source.capacity.context_length - len(self.prompt_ids)
         greedy = Sampling(
             temperature=0, max_tokens=min(len(tokens.ids) + probe_prompt.max_tokens, room)
         )
@@ -186,7 +207,7 @@ class LiveGeneration:
     def kv_tokens(self) -> int:
         length: float = self.length
         if self.finish is None:
-            typical = self._source.model.typical_length(self._sampling.max_tokens, self._n)
+            typical = self._source.lengths.typical(self._sampling.max_tokens, self._n)
             length = min(self._target, max(typical, length * _HEADROOM))
         return max(int(length) - self._inherited, 0)
 
@@ -267,7 +288,7 @@ class LiveGeneration:
             return
         self.finish = "end" if output.finish == "end" else "cutoff"
         if not self._is_aside:
-            self._source.model.observe(self.length, self._sampling.max_tokens, self._n)
+            self._source.lengths.observe(self.length, self._sampling.max_tokens, self._n)
 
 
 def _without_end(generation: Generation, length: int) -> int:

@@ -16,9 +16,8 @@ from ptts.runtime.source import Generation, Place, StartRequest
 from ptts.scheduler.admission import Scheduler
 from ptts.scheduler.driver import MOST_FAILURES
 from ptts.scheduler.generation import GREEDY, LiveGeneration, Prompt, named
+from ptts.scheduler.lengths import Lengths
 
-_FORGETTING = 0.05
-_FIRST_SHARE = 0.8
 # Unless the user sets `max_tokens`, so much of the context is left for the prompt, or a fifth.
 _PROMPT_TOKENS = 2_048
 _VERDICT_LOGPROBS = 20
@@ -43,7 +42,7 @@ class LiveModel:
         self.length_scale = min(
             self.engine.format.length_scale, self.engine.capacity.context_length
         )
-        self._mean_length: float | None = None
+        self.lengths = Lengths(self.length_scale, self.engine.capacity)
 
     @property
     def lost(self) -> bool:
@@ -74,21 +73,6 @@ class LiveModel:
             raise UsageError(f"the {self.name} engine has no weights that ptts could change")
         await asyncio.wrap_future(self.scheduler.driver.call(lambda: action(engine)))
 
-    def typical_length(self, max_tokens: int, n: int) -> float:
-        """How long traces have been of late, and so how much cache to keep for the next."""
-        if self._mean_length:
-            return self._mean_length
-        guess, capacity = min(self.length_scale, max_tokens) / 2, self.engine.capacity
-        if not capacity.preempts:
-            return guess
-        # On a guess alone, a small cache would decode a problem's short traces one by one.
-        return min(guess, max(_FIRST_SHARE * capacity.kv_tokens / n, guess / 8))
-
-    def observe(self, length: int, max_tokens: int, n: int) -> None:
-        """The first to end are the shortest, so even they move the estimate only a little."""
-        mean = self.typical_length(max_tokens, n)
-        self._mean_length = mean + _FORGETTING * (length - mean)
-
     def preemptions(self) -> int | None:
         return self.scheduler.driver.call(self.engine.preemptions).result()
 
@@ -105,7 +89,8 @@ class LiveSource:
         self.features = model.features
         self.format = model.engine.format
         self.encode = self.format.encode
-        self._capacity = model.engine.capacity
+        self.capacity = model.engine.capacity
+        self.lengths = model.lengths
         self._sampling = self._run_sampling()
         self.max_tokens = self._sampling.max_tokens
         self.length_scale = min(self.max_tokens, model.length_scale)
@@ -115,7 +100,7 @@ class LiveSource:
         self.queue = model.scheduler.enter(probes="probes" in problem.run.needs.features)
 
     def room(self, question: Question | None = None, *, think: bool = True) -> int:
-        return self._capacity.context_length - len(self._prompt(question, think).ids)
+        return self.capacity.context_length - len(self._prompt(question, think).ids)
 
     def open(self, places: Sequence[Place], start: StartRequest) -> Sequence[Generation]:
         prompt = self._prompt(start.question, start.think)
@@ -126,7 +111,7 @@ class LiveSource:
         needed = 1 + sum(len(self.encode(text)) for text in given if text)
         if start.verdict:
             sampling = Sampling(temperature=0, max_tokens=needed)
-            k = 0 if start.scored else min(_VERDICT_LOGPROBS, self._capacity.max_logprobs)
+            k = 0 if start.scored else min(_VERDICT_LOGPROBS, self.capacity.max_logprobs)
             tokens = Tokens(self.format.decode, k, alternatives=True)
         sampling = self._fit(prompt, needed, sampling)
         root = LiveGeneration(self, (), prompt, sampling, tokens, parent=prompt)
@@ -149,13 +134,13 @@ class LiveSource:
     def check(self, sampling: Sampling, *, continued: bool) -> None:
         """Refuse what the engine would get wrong. A trace is `continued` by a resume or a fork."""
         engine, kind = self.model.name, self.problem.run.logprobs_kind
-        if continued and sampling.presence_penalty and not self._capacity.penalises_whole_reply:
+        if continued and sampling.presence_penalty and not self.capacity.penalises_whole_reply:
             raise UsageError(
                 f"on the {engine} engine a presence penalty would start afresh at each resume or "
                 "fork: set presence_penalty to 0"
             )
-        if kind and kind not in self._capacity.logprobs and sampling.reshapes:
-            given = self._capacity.logprobs[0]
+        if kind and kind not in self.capacity.logprobs and sampling.reshapes:
+            given = self.capacity.logprobs[0]
             raise UsageError(
                 f"this {engine} engine gives {given} log-probabilities only, "
                 f"and with these sampling values they differ from the {kind} ones. Start it with "
@@ -189,7 +174,7 @@ class LiveSource:
 
     def _run_sampling(self) -> Sampling:
         run, sampling = self.problem.run, self.model.sampling
-        restarts = run.continues and not self._capacity.penalises_whole_reply
+        restarts = run.continues and not self.capacity.penalises_whole_reply
         if restarts and sampling.presence_penalty and "presence_penalty" not in run.sampling:
             self.problem.note(
                 "the model's presence penalty was left out, as resumes would reset it"
@@ -207,7 +192,7 @@ class LiveSource:
         return Prompt(*self.format.prompt(question, think=think))
 
     def _fit(self, prompt: Prompt, needed: int, sampling: Sampling) -> Sampling:
-        context = self._capacity.context_length
+        context = self.capacity.context_length
         room = context - len(prompt.ids)
         if room < needed:
             raise PromptTooLongError(

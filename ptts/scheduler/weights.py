@@ -2,7 +2,8 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
+from contextvars import ContextVar
 from typing import Any, Protocol
 
 from ptts.core.engine import Trainable
@@ -11,6 +12,7 @@ from ptts.core.errors import UsageError
 _ASLEEP = "the solver is asleep: call wake() first"
 _DISCARDED = "the solver's weights were discarded: call update_weights() first"
 _TORN = "an update of the solver's weights failed part-way: call update_weights() again"
+_IN_USE: ContextVar[tuple["Weights", ...]] = ContextVar("weights_in_use", default=())
 
 
 class Changeable(Protocol):
@@ -30,11 +32,13 @@ class Weights:
 
     @asynccontextmanager
     async def in_use(self) -> AsyncIterator[None]:
-        """A run that comes after a change was asked for waits until that is made."""
-        async with self._changing:
+        """A run that comes after a change was asked for waits until that is made, unless the
+        change waits for it in turn: it was begun from within another run, as by a reward."""
+        async with nullcontext() if self._is_within_a_run else self._changing:
             if self._unusable:
                 raise UsageError(self._unusable)
             self._runs += 1
+        _IN_USE.set((*_IN_USE.get(), self))
         try:
             yield
         finally:
@@ -55,18 +59,32 @@ class Weights:
 
     async def sleep(self, discard: bool, wait: bool) -> None:
         async with self._alone(wait):
-            await self._model.change(lambda engine: engine.sleep(discard))
-            self._unusable = _DISCARDED if discard else self._unusable or _ASLEEP
+            # Marked first, as the engine goes through with it even if the caller is interrupted.
+            before = self._unusable
+            self._unusable = _DISCARDED if discard else before or _ASLEEP
+            try:
+                await self._model.change(lambda engine: engine.sleep(discard))
+            except UsageError:
+                self._unusable = before
+                raise
 
     async def wake(self) -> None:
+        if self._runs:
+            return
         async with self._changing:
             if self._unusable:
                 await self._model.change(lambda engine: engine.wake())
             if self._unusable == _ASLEEP:
                 self._unusable = None
 
+    @property
+    def _is_within_a_run(self) -> bool:
+        return self._runs > 0 and self in _IN_USE.get()
+
     @asynccontextmanager
     async def _alone(self, wait: bool) -> AsyncIterator[None]:
+        if self._is_within_a_run:
+            raise UsageError("the weights cannot be changed from within a call that uses them")
         if self._runs and not wait:
             raise UsageError("the solver is at work: let its calls end first, or pass wait=True")
         async with self._changing:

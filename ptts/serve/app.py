@@ -19,7 +19,7 @@ from ptts.scheduler.dispatcher import Outcome
 from ptts.serve.asking import Menu, Order
 from ptts.serve.errors import ApiError, without_cause
 from ptts.serve.replies import Json, Reply
-from ptts.solver.api import Solver
+from ptts.solver.runner import Runner
 
 # Proxies drop a stream that is silent for long.
 _KEEP_ALIVE_SECONDS = 5
@@ -28,7 +28,7 @@ _LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 
 @dataclass
 class Service:
-    solver: Solver
+    runner: Runner
     menu: Menu
     api_key: str | None
     max_body: int
@@ -60,7 +60,7 @@ class Service:
             raise ApiError(401, "the API key is missing or wrong", "invalid_api_key")
 
     async def _health(self) -> dict[str, int]:
-        return {"requests": self.open_requests, "traces": self.solver._runner.models.load}
+        return {"requests": self.open_requests, "traces": self.runner.models.load}
 
     async def _models(self) -> Json:
         return {"object": "list", "data": [await self._model(name) for name in self.menu.names]}
@@ -109,7 +109,7 @@ class _Completion(Response):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         order = self._order
         with self._service.admitted():
-            runner = self._service.solver._runner
+            runner = self._service.runner
             outcomes = runner.attempt(order.plan, order.jobs, **order.settings)
             work = asyncio.create_task(_succeeded(outcomes))
             sending = asyncio.create_task(self._send(work, scope, receive, send))

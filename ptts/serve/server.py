@@ -8,8 +8,8 @@ import uvicorn
 
 from ptts.core.errors import UsageError
 from ptts.serve.app import Service
-from ptts.solver.api import Solver
 from ptts.solver.plan import Plan, make_plan
+from ptts.solver.runner import Runner
 from ptts.strategies import STRATEGIES
 
 
@@ -27,9 +27,8 @@ def bound(host: str, port: int, *, has_key: bool = False) -> socket.socket:
         raise UsageError(f"cannot listen on {host}, port {port}: {error.strerror}") from error
 
 
-def offered(solver: Solver, default: Plan) -> dict[str, Plan]:
+def offered(runner: Runner, default: Plan) -> dict[str, Plan]:
     """The default, with its models loaded, and each built-in strategy that the engine can serve."""
-    runner = solver._runner
     runner.prepare(default)
     runner.dispatcher.helpers.sealed = True  # no request may make it load a model
     plans = {default.name: default}

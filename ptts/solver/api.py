@@ -1,21 +1,25 @@
 """The Python entry point: it joins an engine, a strategy and an aggregator."""
 
-import atexit
+import asyncio
 import logging
 import os
-from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+import weakref
+from collections import Counter
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, Self, get_args
+from threading import Thread, current_thread, main_thread
+from typing import Any, Self
 
+from ptts.concurrency.functions import FUNCTION_TIMEOUT, UserFunctions, is_async
 from ptts.core.engine import Engine, LogprobsKind
-from ptts.core.errors import UsageError, unknown
+from ptts.core.errors import UsageError
 from ptts.core.needs import Needs
 from ptts.core.problem import Problem
 from ptts.core.result import Result
 from ptts.core.sampling import NEUTRAL
-from ptts.engines.loading import ModelSpec
 from ptts.files.problems import as_problems, read_problems
 from ptts.runtime.plugins import Aggregator, Strategy, Verifier
 from ptts.scheduler.dispatcher import Job
@@ -57,33 +61,34 @@ class Solver:
         family: str | None = None,
         thinking_markers: Sequence[str] | None = None,
         unsafe_code: bool = False,
+        function_timeout: float = FUNCTION_TIMEOUT,
         **sampling: Any,
     ) -> None:
-        spec = ModelSpec(
+        _say_what_is_chosen()
+        self._runner = Runner(
             model=model,
             engine=engine,
             base_url=base_url,
-            engine_args=engine_args or {},
+            replicas=replicas,
+            roles=roles,
             speculate=speculate,
-            lora=None if lora is None else os.fspath(lora),
+            seed=seed,
+            length_scale=length_scale,
+            engine_args=engine_args,
+            lora=lora,
             system_prompt=system_prompt,
-            template_args=template_args or {},
+            template_args=template_args,
             instruction=instruction,
             family=family,
             thinking_markers=thinking_markers,
-        )
-        _say_what_is_chosen()
-        self._runner = Runner(
-            spec,
-            replicas=replicas,
-            roles=roles or {},
-            seed=seed,
-            length_scale=length_scale,
             unsafe_code=unsafe_code,
-            sampling=sampling,
+            function_timeout=function_timeout,
+            **sampling,
         )
-        self._thread, self._weights = self._runner.thread, self._runner.dispatcher.weights
-        atexit.register(self.close)
+        self._weights = self._runner.dispatcher.weights
+        self._awaited_on: Counter[asyncio.AbstractEventLoop] = Counter()
+        """The callers' loops that calls in progress need for their async functions."""
+        weakref.finalize(self, _close_dropped, self._runner).atexit = False
 
     def __enter__(self) -> Self:
         return self
@@ -95,6 +100,10 @@ class Solver:
     def seed(self) -> int:
         """The one that was given or drawn. Another solver with it makes the same calls alike."""
         return self._runner.seed
+
+    @property
+    def template_args(self) -> Mapping[str, Any]:
+        return self._runner.models.spec.template_args
 
     @property
     def generated_tokens(self) -> int:
@@ -129,7 +138,7 @@ class Solver:
         Each call draws new samples, unless it is given a `seed` of its own.
         """
         plan = self._plan(strategy, n=n, options=options, aggregator=aggregator, verifier=verifier)
-        return self._thread.call(self._results(plan, problems, seed, sampling))
+        return self._runner.call(self._results(plan, problems, seed, sampling))
 
     async def asolve(
         self,
@@ -145,7 +154,9 @@ class Solver:
     ) -> list[Result]:
         """`solve` that leaves the caller's event loop free. Cancelling it cancels its traces."""
         plan = self._plan(strategy, n=n, options=options, aggregator=aggregator, verifier=verifier)
-        return await self._thread.acall(self._results(plan, problems, seed, sampling))
+        with self._on_this_loop(verifier) as functions:
+            results = self._results(plan, problems, seed, sampling, functions)
+            return await self._runner.thread.acall(results)
 
     def rollouts(
         self,
@@ -173,9 +184,9 @@ class Solver:
         """
         sampler = _sampler(strategy, oversample)
         plan = self._plan(sampler, n=n, options=options, aggregator=aggregator, verifier=verifier)
-        return self._thread.call(
-            self._groups(plan, problems, reward, refill, logprobs, seed, sampling)
-        )
+        functions = self._runner.functions()
+        collector = Collector(plan.strategy, reward, refill, logprobs, self._weights, functions)
+        return self._runner.call(self._groups(plan, problems, collector, seed, sampling))
 
     async def arollouts(
         self,
@@ -196,8 +207,10 @@ class Solver:
         """`rollouts` that leaves the caller's event loop free."""
         sampler = _sampler(strategy, oversample)
         plan = self._plan(sampler, n=n, options=options, aggregator=aggregator, verifier=verifier)
-        groups = self._groups(plan, problems, reward, refill, logprobs, seed, sampling)
-        return await self._thread.acall(groups)
+        with self._on_this_loop(reward, verifier) as functions:
+            collector = Collector(plan.strategy, reward, refill, logprobs, self._weights, functions)
+            groups = self._groups(plan, problems, collector, seed, sampling)
+            return await self._runner.thread.acall(groups)
 
     def update_weights(
         self, weights: Mapping[str, Any] | str | os.PathLike[str] | None, *, wait: bool = True
@@ -212,58 +225,85 @@ class Solver:
             raise UsageError(f"cannot update the weights: {source} is no folder")
         if not isinstance(source, str | Mapping | None):
             raise UsageError(f"weights are a state dict or a folder, not a {type(source).__name__}")
-        self._runner.check_open()
-        self._thread.call(self._weights.update(source, wait))
+        self._refuse_to_block_a_needed_loop()
+        self._runner.call(self._weights.update(source, wait))
 
     def sleep(self, *, discard_weights: bool = False, wait: bool = True) -> None:
         """Give the main model's GPU memory to a trainer. Roles and verifiers keep theirs."""
-        self._runner.check_open()
-        self._thread.call(self._weights.sleep(discard_weights, wait))
+        self._refuse_to_block_a_needed_loop()
+        self._runner.call(self._weights.sleep(discard_weights, wait))
 
     def wake(self) -> None:
         """Undo `sleep`. If that discarded the weights, `update_weights` must follow."""
-        self._runner.check_open()
-        self._thread.call(self._weights.wake())
+        self._runner.call(self._weights.wake())
 
     def close(self) -> None:
         """Cancel what still runs, and free the model unless it is the caller's own."""
-        atexit.unregister(self.close)
         self._runner.close()
 
     def _plan(self, strategy: Any, **choices: Any) -> Plan:
         return make_plan(strategy, **choices, engine=self._runner.model.name)
 
+    @contextmanager
+    def _on_this_loop(self, *functions: object) -> Iterator[UserFunctions]:
+        """An async function may use its caller's sessions and locks, which belong to one loop."""
+        loop, needed = asyncio.get_running_loop(), any(map(is_async, functions))
+        self._awaited_on[loop] += needed
+        try:
+            yield self._runner.functions(loop)
+        finally:
+            self._awaited_on -= {loop: needed}
+
+    def _refuse_to_block_a_needed_loop(self) -> None:
+        with suppress(RuntimeError):  # no loop runs here
+            if self._awaited_on[asyncio.get_running_loop()]:
+                raise UsageError(
+                    "this would wait for a call whose async function needs this event loop: "
+                    "await that call first, or use asyncio.to_thread"
+                )
+
     def _results(
-        self, plan: Plan, problems: Problems, seed: int | None, sampling: Mapping[str, Any]
+        self,
+        plan: Plan,
+        problems: Problems,
+        seed: int | None,
+        sampling: Mapping[str, Any],
+        functions: UserFunctions | None = None,
     ) -> Coroutine[Any, Any, list[Result]]:
-        outcomes = self._runner.outcomes(plan, _listed(problems), seed=seed, sampling=sampling)
+        outcomes = self._runner.outcomes(
+            plan, _listed(problems), seed=seed, sampling=sampling, functions=functions
+        )
         return in_order(outcomes, attrgetter("result"))
 
     def _groups(
         self,
         plan: Plan,
         problems: Problems,
-        reward: Reward | None,
-        refill: int,
-        kind: LogprobsKind,
+        collector: Collector,
         seed: int | None,
         sampling: Mapping[str, Any],
     ) -> Coroutine[Any, Any, list[Group]]:
-        if kind not in get_args(LogprobsKind):
-            raise unknown("kind of log-probabilities", str(kind), get_args(LogprobsKind))
         asked = self._runner.sampling(sampling)
-        collector = Collector(plan.strategy, reward, refill, kind, lambda: self.weights_version)
         self._runner.say_once(skew_warning(asked), logging.WARNING)
         outcomes = self._runner.outcomes(
             replace(plan, extra=Needs(("forks",), logprobs=0)),
             _listed(problems),
             seed=seed,
             sampling=NEUTRAL | asked,
-            grade_traces=reward is None,
-            logprobs_kind=kind,
+            grade_traces=collector.reward is None,
+            logprobs_kind=collector.logprobs_kind,
             again=collector.wants_more,
+            functions=collector.functions,
         )
         return collector.collected(outcomes)
+
+
+def _close_dropped(runner: Runner) -> None:
+    """The cycle collector may call this on any thread, also on one that closing waits for."""
+    if current_thread() is main_thread():
+        runner.close()
+    else:
+        Thread(target=runner.close, daemon=False).start()
 
 
 def _sampler(strategy: str | Strategy | None, oversample: int) -> str | Strategy:

@@ -4,10 +4,11 @@ from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 from statistics import fmean, pstdev
-from typing import Any
+from typing import Any, get_args
 
-from ptts.concurrency.functions import call_all
-from ptts.core.errors import describe
+from ptts.concurrency.functions import UserFunctions
+from ptts.core.engine import LogprobsKind
+from ptts.core.errors import describe, unknown
 from ptts.core.options import option, whole_number
 from ptts.core.sampling import NEUTRAL
 from ptts.runtime.choice import Choice
@@ -15,6 +16,7 @@ from ptts.runtime.context import Context
 from ptts.runtime.plugins import Strategy, checked_scores
 from ptts.runtime.trace import Trace
 from ptts.scheduler.dispatcher import Outcome
+from ptts.scheduler.weights import Weights
 from ptts.solver.rollout import Group, Rollout
 
 Reward = Callable[[str, str, str | None], Any]
@@ -40,11 +42,14 @@ class Collector:
     strategy: Strategy
     reward: Reward | None
     refill: int
-    logprobs_kind: str
-    weights_version: Callable[[], int]
+    logprobs_kind: LogprobsKind
+    weights: Weights
+    functions: UserFunctions
 
     def __post_init__(self) -> None:
         whole_number("refill", self.refill, 0)
+        if self.logprobs_kind not in (kinds := get_args(LogprobsKind)):
+            raise unknown("kind of log-probabilities", str(self.logprobs_kind), kinds)
         self._groups: dict[int, Group] = {}
 
     async def collected(self, outcomes: AsyncGenerator[Outcome]) -> list[Group]:
@@ -76,7 +81,7 @@ class Collector:
         )
         if result.error:
             return group
-        kept, cut = self._split(outcome.traces)
+        kept, cut = self._split(outcome.tips)
         try:
             rewards = await self._rewards(outcome, [trace for trace in kept if trace.finished])
         except Exception as error:
@@ -93,9 +98,8 @@ class Collector:
         stragglers = [self._rollout(trace, pruned=True) for trace in cut]
         return replace(group, rollouts=rollouts, stragglers=stragglers)
 
-    def _split(self, traces: Sequence[Trace]) -> tuple[list[Trace], list[Trace]]:
-        """The group and the stragglers. Only the policy's traces count, and of a tree its tips."""
-        tips = [trace for trace in traces if trace._role is None and not trace._continued]
+    def _split(self, tips: list[Trace]) -> tuple[list[Trace], list[Trace]]:
+        """The group and the stragglers."""
         if not isinstance(self.strategy, FirstN):
             return tips, []
         first = set(sorted(tips, key=lambda t: (not t.finished, t.length))[: self.strategy.n])
@@ -107,7 +111,7 @@ class Collector:
             verdicts = dict(zip(outcome.traces, outcome.verdicts, strict=False))
             return {trace: float(bool(verdicts[trace])) for trace in traces if verdicts}
         calls = [(problem.question.text, trace.text, problem.answer) for trace in traces]
-        values = await call_all(reward, calls)
+        values = await self.functions.call_all(reward, calls)
         return dict(zip(traces, checked_scores(values, len(traces), "it"), strict=True))
 
     def _rollout(self, trace: Trace, *, pruned: bool) -> Rollout:
@@ -118,7 +122,7 @@ class Collector:
             mask=[0] * trace.length if pruned else trace.mask,
             text=trace.text,
             ending="pruned" if pruned else "length" if trace.truncated else "end",
-            weights_version=self.weights_version(),
+            weights_version=self.weights.version,
         )
 
 

@@ -3,14 +3,19 @@
 The commands and the HTTP API use it directly, as they need whole outcomes. It is not public.
 """
 
+import asyncio
+import atexit
 import logging
-from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Mapping
+import os
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterable, Mapping
 from contextlib import aclosing
+from dataclasses import fields
 from itertools import count
 from secrets import randbits
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
-from ptts.concurrency.loop import LoopThread
+from ptts.concurrency.functions import FUNCTION_TIMEOUT, UserFunctions
+from ptts.concurrency.loop import LoopThread, refuse_blocking
 from ptts.core.engine import LogprobsKind
 from ptts.core.errors import UsageError
 from ptts.core.needs import n_of, needs_of
@@ -30,18 +35,26 @@ log = logging.getLogger("ptts")
 
 
 class Runner:
+    """It takes the arguments of `Solver`."""
+
     def __init__(
         self,
-        spec: ModelSpec,
         *,
-        replicas: int,
-        roles: Mapping[str, Any],
-        seed: int | None,
-        length_scale: int | None,
-        unsafe_code: bool,
-        sampling: Mapping[str, Any],
+        replicas: int = 1,
+        roles: Mapping[str, Any] | None = None,
+        seed: int | None = None,
+        length_scale: int | None = None,
+        unsafe_code: bool = False,
+        function_timeout: float = FUNCTION_TIMEOUT,
+        **settings: Any,
     ) -> None:
-        self._sampling = _checked(sampling)  # a mistake here should not cost a model load
+        # A mistake in any of these should not cost a model load.
+        given = {each.name: settings.pop(each.name, None) for each in fields(ModelSpec)}
+        spec = ModelSpec(**{key: _plain(each) for key, each in given.items() if each is not None})
+        self._sampling = _checked(settings)
+        if not (isinstance(function_timeout, int | float) and function_timeout > 0):
+            raise UsageError(f"function_timeout must be above 0 seconds, not {function_timeout!r}")
+        self._function_timeout = function_timeout
         # Or a trainer's ranks, and a server's restarts, would all draw the same samples.
         self.seed = randbits(32) if seed is None else whole_number("seed", seed)
         self._length_scale = (
@@ -49,10 +62,10 @@ class Runner:
         )
         self._calls = count()
         self._announced: set[str] = set()
-        self._closed = False
+        self._closed, self._process = False, os.getpid()
         self.thread = LoopThread()
         try:
-            self.models = Models(spec, replicas, roles, self.thread.loop)
+            self.models = Models(spec, replicas, roles or {}, self.thread.loop)
         except BaseException:
             self.thread.close()
             raise
@@ -61,8 +74,18 @@ class Runner:
         self.dispatcher = Dispatcher(
             self.model, self._graders, self.models.roles, self.models.check_alive
         )
+        atexit.register(self.close)
         if seed is None:
             log.info("Seed: %d.", self.seed)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def functions(self, loop: asyncio.AbstractEventLoop | None = None) -> UserFunctions:
+        return UserFunctions(self._function_timeout, loop)
 
     def sampling(self, of_call: Mapping[str, Any]) -> dict[str, Any]:
         """The values that the user has set, for one call or for all."""
@@ -79,6 +102,7 @@ class Runner:
         logprobs_kind: LogprobsKind | None = None,
         one_at_a_time: bool = False,
         again: Again | None = None,
+        functions: UserFunctions | None = None,
     ) -> AsyncGenerator[Outcome]:
         """Checked at once, and then to be read on `thread`."""
         self.check_open()
@@ -98,7 +122,9 @@ class Runner:
             grade_traces=grade_traces,
             logprobs_kind=logprobs_kind,
         )
-        plugins = Plugins(plan.strategy, plan.aggregator, plan.verifier)
+        plugins = Plugins(
+            plan.strategy, plan.aggregator, plan.verifier, functions or self.functions()
+        )
         return self.dispatcher.run(plugins, run, jobs, one_at_a_time=one_at_a_time, again=again)
 
     def stream(self, plan: Plan, jobs: Iterable[Job], **settings: Any) -> Generator[Outcome]:
@@ -121,11 +147,27 @@ class Runner:
     def check_open(self) -> None:
         if self._closed:
             raise UsageError("this solver is closed")
+        if os.getpid() != self._process:
+            raise UsageError(
+                "a solver does not survive a fork: make it in the process that uses it"
+            )
+
+    def call(self, work: Coroutine[Any, Any, T]) -> T:
+        """Block until the runtime's thread has done some work."""
+        try:
+            self.check_open()
+            refuse_blocking()
+        except UsageError:
+            work.close()
+            raise
+        return self.thread.call(work)
 
     def close(self) -> None:
-        if self._closed:
+        if self._closed or os.getpid() != self._process:
             return
+        refuse_blocking()
         self._closed = True
+        atexit.unregister(self.close)
         self.thread.cancel_all()
         try:
             self.dispatcher.helpers.close()
@@ -139,6 +181,10 @@ async def in_order(outcomes: AsyncGenerator[Outcome], keep: Callable[[Outcome], 
     async with aclosing(outcomes):
         by_position = {outcome.job.position: keep(outcome) async for outcome in outcomes}
     return [by_position[position] for position in sorted(by_position)]
+
+
+def _plain(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def _checked(sampling: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,7 +2,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ptts.concurrency.functions import call_all
 from ptts.core.errors import PttsError, UsageError, describe
 from ptts.core.options import option
 from ptts.runtime.context import Context
@@ -21,7 +20,7 @@ class FunctionVerifier(Verifier):
     async def score(self, ctx: Context, traces: Sequence[Trace]) -> list[Any]:
         calls = [(ctx.question.text, trace.text) for trace in traces]
         try:
-            values = await ctx.untimed(call_all(self.function, calls))
+            values = await ctx.call(self.function, calls)
         except Exception as error:
             raise PttsError(f"the verifier raised {describe(error)}") from error
         return [self._one_number(value) for value in values]

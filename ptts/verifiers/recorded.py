@@ -18,7 +18,7 @@ class RecordedReward(Verifier):
         return Needs(features=("rewards",))
 
     async def score(self, ctx: Context, traces: Sequence[Trace]) -> list[float]:
-        rewards = [trace._generation.reward if trace.finished else None for trace in traces]
+        rewards = [trace.recorded_reward for trace in traces]
         if None in rewards:
             raise UsageError("a recording has rewards for whole traces only, not for prefixes")
         return [reward for reward in rewards if reward is not None]

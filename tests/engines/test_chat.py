@@ -2,10 +2,10 @@ import pytest
 
 from ptts.core.problem import Question
 from ptts.core.tokens import Token, Tokens
-from ptts.core.watch import first_hit
 from ptts.engines.chat import BOX_INSTRUCTION, ChatFormat
 from ptts.engines.loading import ModelSpec
 from ptts.graders.maths import MathsGrader
+from ptts.runtime.conditions import first_hit
 
 TURNS = "{% for m in messages %}[{{ m.role }}] {{ m.content }}\n{% endfor %}[assistant] "
 SWITCHABLE = TURNS + "{% if enable_thinking is false %}<think></think>{% endif %}"

@@ -34,8 +34,10 @@ def script(ask):
 
 @contextmanager
 def serving(solver, api_key=None, max_queue=500):
-    menu = Menu(plans=offered(solver, make_plan()), aliases=["mine"], max_n=32, open_ended=False)
-    running = server(Service(solver, menu, api_key, 10_000, max_queue))
+    menu = Menu(
+        plans=offered(solver._runner, make_plan()), aliases=["mine"], max_n=32, open_ended=False
+    )
+    running = server(Service(solver._runner, menu, api_key, 10_000, max_queue))
     with bound("127.0.0.1", 0) as listener:
         thread = threading.Thread(target=running.run, args=([listener],))
         thread.start()

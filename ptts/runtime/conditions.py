@@ -1,17 +1,11 @@
 """Conditions on a trace's tokens. The same ones halt a trace or wake a strategy."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from copy import deepcopy
 
+from ptts.concurrency.functions import contained
 from ptts.core.errors import UsageError
-from ptts.core.tokens import Token, Tokens
-
-Watch = Callable[[Token], bool]
-"""Called on each new token in turn, until it says True. Each trace gets a copy of its own,
-so a watch may keep state."""
-
-Condition = str | Sequence[str] | Watch
-"""A watch, or strings to look for."""
+from ptts.core.tokens import Condition, Token, Tokens, Watch
 
 
 class Strings:
@@ -38,7 +32,8 @@ def new_watch(condition: Condition) -> Watch:
 
 def first_hit(watch: Watch, tokens: Tokens, start: int, stop: int) -> int | None:
     """The length at which the watch fires, if it does on one of `tokens[start:stop]`."""
-    for at in range(start, stop):
-        if watch(Token(tokens, at)):
-            return at + 1
+    with contained:
+        for at in range(start, stop):
+            if watch(Token(tokens, at)):
+                return at + 1
     return None

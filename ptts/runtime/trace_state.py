@@ -1,0 +1,104 @@
+"""What the runtime keeps for each trace. A strategy gets only a `Trace`, which is a view of it."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ptts.core.errors import UsageError
+from ptts.core.tokens import Condition, Watch
+from ptts.runtime.clock import Clock
+from ptts.runtime.conditions import first_hit, new_watch
+from ptts.runtime.source import Generation, Place
+
+Status = Literal["running", "halted", "finished", "cancelled"]
+
+
+@dataclass(slots=True, eq=False)
+class TraceState:
+    generation: Generation
+    place: Place
+    clock: Clock
+    role: str | None = None
+    """None for a trace of the main model."""
+    offset: int = 0
+    """Clock time minus length, since the last resume."""
+    cancelled: bool = False
+    forks: int = 0
+    continued: bool = False
+    """Whether another trace goes on from it, or has taken its tokens in."""
+    starts: list[tuple[int, int]] = field(default_factory=list)
+    """The time and the length at its start, and at each resume."""
+
+    @property
+    def length(self) -> int:
+        decoded, seen = self.generation.length, self.clock.now - self.offset
+        return decoded if decoded < seen else seen  # `min` is slower, and this is the hot path
+
+    @property
+    def status(self) -> Status:
+        if self.cancelled:
+            return "cancelled"
+        generation = self.generation
+        if generation.finish is None or self.clock.now - self.offset < generation.length:
+            return "running"
+        return "halted" if generation.finish == "halt" else "finished"
+
+    @property
+    def answer(self) -> str | None:
+        return self.generation.answer() if self.status == "finished" else None
+
+    @property
+    def spans(self) -> list[tuple[int, int]]:
+        ends = [length for _, length in self.starts[1:]] + [self.length]
+        pairs = zip(self.starts, ends, strict=True)
+        return [(time, time + end - start) for (time, start), end in pairs]
+
+    def decode(self, clock: Clock, limit: int | None, halt: Condition | None) -> None:
+        if limit is not None and limit < 1:
+            raise UsageError(f"a trace's limit must be at least 1 token, not {limit}")
+        self.clock, self.offset = clock, clock.now - self.generation.length
+        self.starts.append((clock.now, self.generation.length))
+        self.generation.decode(clock, limit, halt)
+
+    def cancel(self, unseen: int = 0) -> None:
+        self.generation.stop_at(self.length - unseen)
+        self.cancelled = True
+
+    def cancel_as_of(self, time: int) -> bool:
+        """Its clock has reached that time, or passed it. False if it had stopped by then."""
+        unseen = sum(max(end - max(start, time), 0) for start, end in self.spans)
+        if not unseen and self.status != "running":
+            return False
+        self.cancel(unseen)
+        self.starts[1:] = [start for start in self.starts[1:] if start[0] < time]
+        return True
+
+
+class Milestone:
+    """The event of a trace stopping or, before that, reaching a length or meeting a condition."""
+
+    __slots__ = ("_length", "_scanned", "_state", "_watch")
+
+    def __init__(self, state: TraceState, clock: Clock, until: int | Condition | None) -> None:
+        if state.clock is not clock and state.status == "running":
+            raise UsageError("a running trace can be awaited only by the branch that started it")
+        self._state = state
+        self._length: int | None = None
+        self._watch: Watch | None = None
+        if isinstance(until, int):
+            self._length = until
+        elif until is not None:
+            self._watch, self._scanned = new_watch(until), state.length
+            state.generation.watch()
+
+    def due(self) -> int | None:
+        generation = self._state.generation
+        length = generation.length
+        if self._watch is not None and self._length is None:
+            self._length = first_hit(self._watch, generation.tokens, self._scanned, length)
+            self._scanned = length
+        if self._length is not None and self._length <= length:
+            return self._state.offset + self._length
+        return None if generation.finish is None else self._state.offset + length
+
+    def frontier(self) -> float:
+        return self._state.offset + self._state.generation.length
