@@ -10,7 +10,7 @@ from collections.abc import (
     Sequence,
 )
 from dataclasses import replace
-from itertools import count, islice
+from itertools import count
 from random import Random
 from typing import Any, NamedTuple, TypeVar
 
@@ -332,7 +332,7 @@ class Context:
         return self.untimed(self._session.problem.decided(verdict))
 
     def _open(self, start: StartRequest, n: int) -> list[TraceState]:
-        places = list(islice(self._scope.places, n))
+        places = [next(self._scope.places) for _ in range(n)]
         pairs = zip(self._source.open(places, start), places, strict=True)
         return [TraceState(each, place, self._clock, self._scope.role) for each, place in pairs]
 

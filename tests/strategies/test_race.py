@@ -9,6 +9,7 @@ from ptts.core.problem import Problem, Question
 from ptts.eval.tuning import measure
 from ptts.files.problems import read_problems
 from ptts.solver.plan import make_plan
+from ptts.solver.runner import Runner
 from tests.scripted import ScriptedEngine, says, solve
 
 STRAGGLER = (9, 900)
@@ -132,8 +133,8 @@ def test_no_delay_changes_a_race_and_it_keeps_within_n(runners, jitter, care):
 def test_on_real_recordings_it_nears_a_vote_for_a_fraction_of_both_costs(data):
     paths = sorted((data / "recordings" / "answers").iterdir())
     problems = [problem for path in paths for problem in read_problems(path)]
-    with ptts.Solver(engine="replay") as solver:
-        ours, vote = (measure(solver, make_plan(s, n=64), problems, 5) for s in ("race", "vote"))
+    with Runner(engine="replay") as runner:
+        ours, vote = (measure(runner, make_plan(s, n=64), problems, 5) for s in ("race", "vote"))
     assert ours.right.mean() > vote.right.mean() - 0.015
     assert ours.generated.sum() < 0.22 * vote.generated.sum()
     assert ours.sequential.sum() < 0.45 * vote.sequential.sum()
