@@ -121,7 +121,7 @@ def _print_tables(findings: Findings, stdout: TextIO) -> None:
     from ptts.eval.tables import headline, tables
 
     console = Console(file=stdout, width=_ANY_WIDTH, markup=False, emoji=False, highlight=False)
-    console.print(plain(f"{findings.setting.title}: {headline(findings)}."))
+    console.print(plain(f"{findings.description.title}: {headline(findings)}."))
     for table in tables(findings):
         first, *figures = table.header
         columns = (Column(name, justify="right") for name in figures)

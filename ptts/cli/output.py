@@ -13,7 +13,7 @@ from rich.text import Text
 
 from ptts.cli.terminal import plain
 from ptts.core.result import Result
-from ptts.files.ledger import Ledger, open_ledger
+from ptts.files.problem_journal import ProblemJournal, open_problem_journal
 from ptts.files.problems import ProblemSet
 from ptts.files.results import kept_results
 
@@ -26,7 +26,7 @@ _LONGEST_TABLE = 1000
 
 class Results(NamedTuple):
     write: Write
-    ledger: Ledger | None = None
+    stored: ProblemJournal | None = None
     earlier: Iterable[Result] = ()
 
 
@@ -46,11 +46,11 @@ def open_results(
         with path.open("w", encoding="utf-8") as stream, printed_results(stream) as write:
             yield Results(write)
     else:
-        with open_ledger(path, problems, settings, overwrite=overwrite) as ledger:
+        with open_problem_journal(path, problems, settings, overwrite=overwrite) as stored:
             yield Results(
-                lambda position, result: ledger.write(position, result.to_dict()),
-                ledger,
-                kept_results(ledger),
+                lambda position, result: stored.write(position, result.to_dict()),
+                stored,
+                kept_results(stored),
             )
 
 

@@ -37,7 +37,7 @@ def record(
     from ptts.cli.running import run_problems
     from ptts.eval.recorder import Recorder
     from ptts.eval.settings import run_settings
-    from ptts.files.ledger import open_ledger
+    from ptts.files.problem_journal import open_problem_journal
     from ptts.files.problems import open_problems
     from ptts.files.recordings import recording_line
     from ptts.scheduler.dispatcher import Outcome
@@ -52,14 +52,14 @@ def record(
     with open_problems(problems, **reading) as chosen:
         settings = run_settings("record", chosen, model, plan)
         with (
-            open_ledger(output, chosen, settings, overwrite=overwrite) as ledger,
+            open_problem_journal(output, chosen, settings, overwrite=overwrite) as stored,
             reserved_stdout(),
         ):
 
             def keep(outcome: Outcome) -> None:
                 if not outcome.result.error:
-                    ledger.write(outcome.job.position, recording_line(recorder.recorded(outcome)))
+                    stored.write(outcome.job.position, recording_line(recorder.recorded(outcome)))
 
-            summary = run_problems(plan, chosen, model, keep, ledger=ledger)
+            summary = run_problems(plan, chosen, model, keep, stored=stored)
     if summary.failed:
         raise SystemExit(1)

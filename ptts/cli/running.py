@@ -12,7 +12,7 @@ from ptts.core.errors import EngineLostError
 from ptts.core.result import Result
 from ptts.eval.provenance import Provenance
 from ptts.eval.summary import Summary
-from ptts.files.ledger import Ledger
+from ptts.files.problem_journal import ProblemJournal
 from ptts.files.problems import ProblemSet
 from ptts.files.secrets import storable
 from ptts.scheduler.dispatcher import Job, Outcome
@@ -39,42 +39,39 @@ def run_problems(
     model: Mapping[str, Any],
     take: Callable[[Outcome], None],
     *,
-    ledger: Ledger | None = None,
+    stored: ProblemJournal | None = None,
     earlier: Iterable[Result] = (),
-    **settings: Any,
 ) -> Summary:
-    """Gives `take` the outcome of each problem that `ledger` lacks, as it ends.
+    """Gives `take` the outcome of each problem that `stored` lacks, as it ends.
 
     The summary also covers the `earlier` results. With nothing left to do, no model is loaded.
     """
-    provenance = None if ledger is None else Provenance(ledger.journal, model, {"": plan})
+    provenance = None if stored is None else Provenance(stored.journal, model, {"": plan})
     summary = Summary()
     for result in earlier:
         summary.add(result)
-    done = ledger or ()
+    done = stored or ()
     left = len(problems) - len(done)
     if provenance and left:
         provenance.check_unfinished()
     elif provenance:
         provenance.check_finished()
-    if ledger:
-        state = f"{len(ledger):,} of {len(problems):,} problems are done already"
-        errors_console().print(plain(f"{ledger.path}: {state}."))
+    if stored:
+        state = f"{len(stored):,} of {len(problems):,} problems are done already"
+        errors_console().print(plain(f"{stored.path}: {state}."))
     if not left:
         print_summary(plan.name, summary)
         return summary
 
     jobs = (Job(position, each) for position, each in enumerate(problems) if position not in done)
-    with Runner(**model) as runner, saying_how_to_resume(ledger is not None):
+    with Runner(**model) as runner, saying_how_to_resume(stored is not None):
         if provenance:
             provenance.check_loaded(runner)
-        began, tokens_before = perf_counter(), summary.usage.generated_tokens
+        models, began, tokens_before = runner.models, perf_counter(), summary.usage.generated_tokens
         try:
             with (
-                closing(runner.stream(plan, jobs, **settings)) as outcomes,
-                progress(
-                    plan.name, left, summary, lambda: runner.models.generated_tokens
-                ) as advance,
+                closing(runner.stream(plan, jobs)) as outcomes,
+                progress(plan.name, left, summary, lambda: models.generated_tokens) as advance,
             ):
                 for outcome in outcomes:
                     take(replace(outcome, result=(result := storable(outcome.result))))

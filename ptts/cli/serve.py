@@ -53,7 +53,7 @@ def serve(
     from ptts.core.needs import n_of
     from ptts.engines import entry_of
     from ptts.serve.app import Service
-    from ptts.serve.asking import Menu
+    from ptts.serve.requests import RequestParser
     from ptts.serve.server import bound, offered, server
     from ptts.solver.models import checked_models
     from ptts.solver.plan import make_plan
@@ -67,9 +67,11 @@ def serve(
     model = checked_models(model, [plan], open_to_all=True)
     with bound(host, port, has_key=bool(api_key)) as listener, Runner(**model) as runner:
         names = [*aliases, *filter(None, [runner.models.name]), "ptts"]
-        menu = Menu(plans=offered(runner, plan), aliases=names, max_n=max_n, open_ended=open_ended)
+        parser = RequestParser(
+            plans=offered(runner, plan), aliases=names, max_n=max_n, open_ended=open_ended
+        )
         address, port, *_ = listener.getsockname()
         shown = f"[{address}]" if ":" in address else address
         click.echo(f"Serving {plan.name} at http://{shown}:{port}/v1", err=True)
-        service = Service(runner, menu, api_key, max_body, max_queue, hosts=[host, shown])
+        service = Service(runner, parser, api_key, max_body, max_queue, hosts=[host, shown])
         server(service).run([listener])

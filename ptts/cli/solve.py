@@ -54,7 +54,7 @@ def solve(
                     chosen,
                     model,
                     lambda outcome: results.write(outcome.job.position, outcome.result),
-                    ledger=results.ledger,
+                    stored=results.stored,
                     earlier=results.earlier,
                 )
     if summary.failed:

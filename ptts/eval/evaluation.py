@@ -12,7 +12,7 @@ from typing import Any
 from ptts.core.errors import UsageError
 from ptts.engines import entry_of
 from ptts.eval.baseline import VoteCurve
-from ptts.eval.findings import COST_TOLERANCE, Findings, Setting, gather
+from ptts.eval.findings import COST_TOLERANCE, Findings, RunDescription, gather
 from ptts.eval.hardware import describe_source
 from ptts.eval.provenance import Provenance
 from ptts.eval.summary import Summary
@@ -64,14 +64,14 @@ class _Evaluation:
         self._drawn: dict[str, int] = {}
         self._scarcest: Job | None = None
         """Under replay, the problem with the fewest recorded samples."""
-        self._survey()
+        self._index_problems()
         plans = {cell.plan.name: cell.plan for cell in sweep.cells}
         self._provenance = Provenance(journal, model, plans | {"plain vote": plain_vote(1).plan})
         self._adding = False
 
     def run(self) -> Findings:
         cells, most = self._sweep.cells, _samples(self._scarcest)
-        self._rehearse(cells)
+        self._check_recording(cells)
         for cell in cells:
             self._trials[cell.trial] = Trial(cell.plan, self._graded, self._sweep.repeats)
         curve = self._finish_with_baseline(min(max(cell.n for cell in cells), most)).curve
@@ -82,7 +82,7 @@ class _Evaluation:
             curve = self._finish_with_baseline(width).curve
         if not self._adding:
             self._provenance.check_finished()
-        return gather(self._sweep, self._trials, curve, self._setting())
+        return gather(self._sweep, self._trials, curve, self._description())
 
     @cached_property
     def _runner(self) -> Runner:
@@ -91,7 +91,7 @@ class _Evaluation:
             runner.prepare(cell.plan)
         return runner
 
-    def _survey(self) -> None:
+    def _index_problems(self) -> None:
         wanted = self._sweep.timelines
         for job in self._first_jobs():
             self._graded[job.position] = len(self._graded)
@@ -112,7 +112,7 @@ class _Evaluation:
                 f"Its ids begin {ids}."
             )
 
-    def _rehearse(self, cells: Sequence[Cell]) -> None:
+    def _check_recording(self, cells: Sequence[Cell]) -> None:
         """A recording that cannot serve a plan says so now, before anything is written."""
         if not self._scarcest:
             return
@@ -202,12 +202,12 @@ class _Evaluation:
         jobs = (Job(position, problem) for position, problem in enumerate(self._problems))
         return (job for job in jobs if job.problem.has_reference)
 
-    def _setting(self) -> Setting:
+    def _description(self) -> RunDescription:
         notes, total = [], len(self._problems)
         if skipped := total - len(self._graded):
             notes.append(f"Left out for lack of a reference: {skipped:,} of {total:,} problems.")
         title = PurePath(self._problems.name).name
-        return Setting(
+        return RunDescription(
             title=f"{model} on {title}" if (model := self._model.get("model")) else title,
             source=" and ".join(self._sources),
             live=self._live,

@@ -91,7 +91,7 @@ class Row:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Setting:
+class RunDescription:
     """What was evaluated, and where."""
 
     title: str
@@ -105,7 +105,7 @@ class Setting:
 
 @dataclass(frozen=True, kw_only=True)
 class Findings:
-    setting: Setting
+    description: RunDescription
     repeats: int
     latency: str | None
     rows: Sequence[Row]
@@ -131,8 +131,8 @@ class Findings:
     def to_dict(self) -> dict[str, Any]:
         return {
             "format": SUMMARY_FORMAT,
-            "source": self.setting.source,
-            "problems": self.setting.problems,
+            "source": self.description.source,
+            "problems": self.description.problems,
             "repeats": self.repeats,
             "failed": self.failed,
             "attempts_in_common": self.attempts_in_common,
@@ -148,7 +148,7 @@ class Findings:
 
 
 def gather(
-    sweep: Sweep, trials: Mapping[str, Trial], curve: VoteCurve, setting: Setting
+    sweep: Sweep, trials: Mapping[str, Trial], curve: VoteCurve, description: RunDescription
 ) -> Findings:
     sizes = range(1, curve.width + 1) if curve.completed.any() else ()
     # A row that never succeeded must not take the others' figures with it.
@@ -165,15 +165,15 @@ def gather(
     ]
     failed = sum(trial.summary.failed for trial in trials.values())
     return Findings(
-        setting=setting,
+        description=description,
         repeats=sweep.repeats,
-        latency=latency if setting.live else None,
-        rows=[_row(cell, trials, curve, common, setting.live) for cell in sweep.cells],
+        latency=latency if description.live else None,
+        rows=[_row(cell, trials, curve, common, description.live) for cell in sweep.cells],
         votes=[_point(curve.vote(n), n, curve.completed) for n in sizes],
         common_votes=[_point(curve.vote(n), n, common) for n in sizes if common.any()],
         attempts_in_common=int(common.sum()),
         pass_at_k={k: curve.pass_at(k) for k in doublings(curve.width) if k in sizes},
-        notes=[*setting.notes, *remarks],
+        notes=[*description.notes, *remarks],
         failed=failed,
         succeeded=sum(trial.summary.problems for trial in trials.values()) - failed,
     )

@@ -20,10 +20,13 @@ class Table:
 
 
 def headline(findings: Findings) -> str:
-    setting = findings.setting
-    problems, repeats = _counted(setting.problems, "problem"), _counted(findings.repeats, "repeat")
+    description = findings.description
+    problems, repeats = (
+        _counted(description.problems, "problem"),
+        _counted(findings.repeats, "repeat"),
+    )
     failed = f"{_counted(findings.failed, 'failed attempt')} left out, " if findings.failed else ""
-    return f"{problems}, {repeats}, {failed}{setting.source}"
+    return f"{problems}, {repeats}, {failed}{description.source}"
 
 
 def tables(findings: Findings) -> list[Table]:
@@ -38,7 +41,7 @@ def tables(findings: Findings) -> list[Table]:
     if any(row.equal_cost and not row.equal_cost.cost_is_matched for row in findings.rows):
         paired += " * No vote costs as much or as little, so this is the nearest."
     shares = "Means for one problem. The last two columns are shares of the traces that finished."
-    if findings.setting.shares_cache:
+    if findings.description.shares_cache:
         shares += " The server may have cached an earlier row's prompts, which lowers the prefill."
     found = [table("Accuracy", paired, _ACCURACY), table("Cost", shares, _COST)]
     if findings.failed:

@@ -5,7 +5,7 @@ from dataclasses import fields
 from typing import Any
 
 from ptts.core.result import RESULT_FORMAT, Result, Usage
-from ptts.files.ledger import Ledger
+from ptts.files.problem_journal import ProblemJournal
 
 
 def result_of(line: Mapping[str, Any]) -> Result:
@@ -14,13 +14,13 @@ def result_of(line: Mapping[str, Any]) -> Result:
     return Result(**known)
 
 
-def kept_results(ledger: Ledger) -> Iterator[Result]:
+def kept_results(stored: ProblemJournal) -> Iterator[Result]:
     """What earlier runs have left in a results file."""
-    for line in ledger.kept():
+    for line in stored.kept():
         try:
             result = result_of(line)
         except (KeyError, TypeError) as error:
-            raise ledger.foreign() from error
+            raise stored.foreign() from error
         if result.format != RESULT_FORMAT:
-            raise ledger.foreign()
+            raise stored.foreign()
         yield result

@@ -16,9 +16,9 @@ from starlette.types import Receive, Scope, Send
 
 from ptts.core.errors import PttsError
 from ptts.scheduler.dispatcher import Outcome
-from ptts.serve.asking import Menu, Order
 from ptts.serve.errors import ApiError, without_cause
 from ptts.serve.replies import Json, Reply
+from ptts.serve.requests import ChatRequest, RequestParser
 from ptts.solver.runner import Runner
 
 # Proxies drop a stream that is silent for long.
@@ -29,7 +29,7 @@ _LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 @dataclass
 class Service:
     runner: Runner
-    menu: Menu
+    parser: RequestParser
     api_key: str | None
     max_body: int
     max_queue: int
@@ -63,16 +63,16 @@ class Service:
         return {"requests": self.open_requests, "traces": self.runner.models.load}
 
     async def _models(self) -> Json:
-        return {"object": "list", "data": [await self._model(name) for name in self.menu.names]}
+        return {"object": "list", "data": [await self._model(name) for name in self.parser.names]}
 
     async def _model(self, name: str) -> Json:
-        if name not in self.menu.names:
+        if name not in self.parser.names:
             raise ApiError(404, "no such model is served here", "model_not_found", "model")
         return {"id": name, "object": "model", "created": 0, "owned_by": "ptts"}
 
     async def _complete(self, request: Request) -> Response:
-        order = self.menu.order(await self._body(request))
-        return _Completion(self, order)
+        chat = self.parser.parse(await self._body(request))
+        return _Completion(self, chat)
 
     async def _body(self, request: Request) -> bytes:
         kind = request.headers.get("content-type", "").partition(";")[0]
@@ -102,15 +102,15 @@ class Service:
 class _Completion(Response):
     """Does the work while it is being sent, so that one place sees the client leave."""
 
-    def __init__(self, service: Service, order: Order) -> None:
+    def __init__(self, service: Service, chat: ChatRequest) -> None:
         super().__init__()
-        self._service, self._order, self._reply = service, order, Reply(order)
+        self._service, self._chat, self._reply = service, chat, Reply(chat)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        order = self._order
+        chat = self._chat
         with self._service.admitted():
             runner = self._service.runner
-            outcomes = runner.attempt(order.plan, order.jobs, **order.settings)
+            outcomes = runner.attempt(chat.plan, chat.jobs, **chat.settings)
             work = asyncio.create_task(_succeeded(outcomes))
             sending = asyncio.create_task(self._send(work, scope, receive, send))
             leaving = asyncio.ensure_future(receive())
@@ -127,7 +127,7 @@ class _Completion(Response):
     async def _send(
         self, work: asyncio.Task[list[Outcome]], scope: Scope, receive: Receive, send: Send
     ) -> None:
-        if not self._order.stream:
+        if not self._chat.stream:
             await _json(self._reply.whole(await work))(scope, receive, send)
             return
         # What fails at once, as a prompt that is too long does, still gets its status.

@@ -9,15 +9,15 @@ from uuid import uuid4
 from ptts.core.families import ANY_THINKING
 from ptts.core.result import Usage
 from ptts.scheduler.dispatcher import Outcome
-from ptts.serve.asking import Order
+from ptts.serve.requests import ChatRequest
 
 Json = dict[str, Any]
 
 
 class Reply:
-    def __init__(self, order: Order) -> None:
-        self._order = order
-        self._head = {"id": f"chatcmpl-{uuid4().hex}", "created": int(time()), "model": order.model}
+    def __init__(self, chat: ChatRequest) -> None:
+        self._chat = chat
+        self._head = {"id": f"chatcmpl-{uuid4().hex}", "created": int(time()), "model": chat.model}
 
     def whole(self, outcomes: Sequence[Outcome]) -> Json:
         choices = [
@@ -28,7 +28,7 @@ class Reply:
         return {**self._head, "object": "chat.completion", "choices": choices, "usage": usage}
 
     def opening(self) -> Iterator[Json]:
-        for index in range(len(self._order.jobs)):
+        for index in range(len(self._chat.jobs)):
             yield self._chunk(index, {"role": "assistant", "content": ""})
 
     def rest(self, outcomes: Sequence[Outcome]) -> Iterator[Json]:
@@ -36,7 +36,7 @@ class Reply:
         for index, outcome in enumerate(outcomes):
             yield self._chunk(index, _said(outcome))
             yield self._chunk(index, {}, **self._end(outcome))
-        if self._order.usage_chunk:
+        if self._chat.usage_chunk:
             yield self._chunk(0, {}) | {"choices": [], "usage": _usage(outcomes)}
 
     def _chunk(self, index: int, delta: Json, **end: Any) -> Json:
@@ -51,7 +51,7 @@ class Reply:
         return {
             "finish_reason": "length" if result.stop_reason == "length" else "stop",
             "logprobs": None,
-            "ptts": {"strategy": self._order.plan.name, **own},
+            "ptts": {"strategy": self._chat.plan.name, **own},
         }
 
 

@@ -16,7 +16,7 @@ import pytest
 import ptts
 from ptts.judges.embedding import EmbeddingJudge
 from ptts.serve.app import Service
-from ptts.serve.asking import Menu
+from ptts.serve.requests import RequestParser
 from ptts.serve.server import bound, offered, server
 from ptts.solver.plan import make_plan
 from tests.scripted import ScriptedEngine, says
@@ -34,10 +34,10 @@ def script(ask):
 
 @contextmanager
 def serving(solver, api_key=None, max_queue=500):
-    menu = Menu(
+    parser = RequestParser(
         plans=offered(solver._runner, make_plan()), aliases=["mine"], max_n=32, open_ended=False
     )
-    running = server(Service(solver._runner, menu, api_key, 10_000, max_queue))
+    running = server(Service(solver._runner, parser, api_key, 10_000, max_queue))
     with bound("127.0.0.1", 0) as listener:
         thread = threading.Thread(target=running.run, args=([listener],))
         thread.start()

@@ -10,7 +10,7 @@ from ptts.files.journal import Entry, Journal, open_journal
 from ptts.files.problems import ProblemSet
 
 
-class Ledger:
+class ProblemJournal:
     """Lines carry their problem's `position` in the input, as ids may be missing or repeated.
 
     A line with an `error` stands only until the next run, which tries its problem again.
@@ -53,13 +53,13 @@ class Ledger:
 
 
 @contextmanager
-def open_ledger(
+def open_problem_journal(
     path: Path, problems: ProblemSet, settings: Mapping[str, Any], *, overwrite: bool
-) -> Iterator[Ledger]:
+) -> Iterator[ProblemJournal]:
     """If the block runs to its end, the file is put in input order."""
     with suppress(OSError):
         if path.samefile(problems.name):
             raise UsageError(f"{path} is the input. Choose another name for the output.")
     with open_journal(path, settings, overwrite=overwrite) as journal:
-        yield Ledger(journal, len(problems))
+        yield ProblemJournal(journal, len(problems))
         journal.arrange(lambda entry: entry["position"])

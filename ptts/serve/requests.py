@@ -47,7 +47,7 @@ class _Body(BaseModel):
 
 
 @dataclass(frozen=True)
-class Order:
+class ChatRequest:
     model: str
     plan: Plan
     jobs: list[Job]
@@ -58,7 +58,7 @@ class Order:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Menu:
+class RequestParser:
     """What a request may ask for. All of it is looked up here: no name in a request is imported."""
 
     plans: Mapping[str, Plan]
@@ -72,7 +72,7 @@ class Menu:
     def names(self) -> list[str]:
         return list(dict.fromkeys([*self.plans, *self.aliases]))
 
-    def order(self, data: bytes) -> Order:
+    def parse(self, data: bytes) -> ChatRequest:
         body = _parsed(data)
         plan, choices = self._plan(body), body.n or 1
         if (traces := choices * n_of(plan.strategy)) > self.max_n:
@@ -80,7 +80,7 @@ class Menu:
             raise ApiError(400, message, "too_many_traces", "n")
         problem, sampling = self._problem(body), body.model_dump(include={*NEUTRAL, "stop"})
         sampling["max_tokens"] = body.max_completion_tokens or body.max_tokens
-        return Order(
+        return ChatRequest(
             model=body.model or plan.name,
             plan=plan,
             jobs=[Job(position, problem) for position in range(choices)],
