@@ -128,7 +128,7 @@ grader = MathsGrader(workers=1, seconds=0.5)
 asyncio.run(grader.same("x", "y"))
 [worker] = grader._pool._all
 grader._pool.submit({ENDLESS[0]!r})
-print(worker._process.pid, flush=True)
+print(worker.process.pid, flush=True)
 import signal; signal.pause()
 """
     with script(source) as parent:
