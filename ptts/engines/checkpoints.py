@@ -33,20 +33,6 @@ def refuse_stray(adapter: str, stray: Iterable[str]) -> None:
         raise ModelError(f"the LoRA adapter {adapter} does not fit: the model has no {first}")
 
 
-def refuse_unloaded(owner: str, wrapper: Any, unused: str = "") -> None:
-    """For sentence-transformers, which drops the report of `from_pretrained`.
-
-    transformers marks each parameter that it has read. Names with `unused` in them may be missing.
-    """
-    from transformers import PreTrainedModel
-
-    model = next((each for each in wrapper.modules() if isinstance(each, PreTrainedModel)), None)
-    if model is None:
-        return
-    unread = (n for n, p in model.named_parameters() if not getattr(p, "_is_hf_initialized", False))
-    refuse_missing(owner, (n for n in required(model, unread) if not (unused and unused in n)))
-
-
 def required(model: Any, names: Iterable[str]) -> list[str]:
     """Those that the model's class does not allow a checkpoint to leave out."""
     optional = getattr(model, "_keys_to_ignore_on_load_missing", None) or ()

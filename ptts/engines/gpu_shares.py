@@ -5,31 +5,27 @@ share the rest equally, for their caches.
 """
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
-from math import floor, prod
+from math import floor
 from typing import Any
 
 from ptts.core.errors import ModelError
 from ptts.core.needs import Helper
 from ptts.engines import GPU_MODEL
 from ptts.engines.checkpoints import weight_bytes
-from ptts.engines.loading import ModelSpec
+from ptts.engines.loading import ModelSpec, spec_of
 from ptts.engines.selection import vllm_obstacle
 
 log = logging.getLogger("ptts")
 
 SHARE = "gpu_memory_utilization"
-SECOND_MODEL_ADVICE = (
-    f"The generator loads first: leave room with its engine argument {SHARE}, "
-    "or give this model another device."
-)
 _GIB = 2**30
 # vLLM's default up to 0.32. What it leaves holds an embedder or a cross-encoder.
 _USABLE = 0.92
 # A language model that scores needs the cache and activations of an input of 16,384 tokens.
-_ROOM = {"language model": 4 * _GIB, "encoder": _GIB}
+_LM_ROOM = 4 * _GIB
 _FIRST_GPU = (None, "cuda", "cuda:0")
 
 
@@ -56,7 +52,7 @@ def parted(spec: ModelSpec) -> tuple[ModelSpec, Beside | None]:
 def with_shares(specs: Sequence[ModelSpec], beside: Beside | None) -> list[ModelSpec]:
     """The same models, each vLLM with its share unless the user has set one."""
     specs = list(specs)
-    helpers = [each for each in beside.helpers if _on_first_gpu(each)] if beside else []
+    helpers = [h for h in beside.helpers if spec_of(h).device in _FIRST_GPU] if beside else []
     local = [spec for spec in specs if isinstance(spec.engine, str) and spec.entry.local]
     unset = [spec for spec in local if spec.entry.reserves_gpu and _share_of(spec) is None]
     alone = len(local) == 1 and not helpers
@@ -65,7 +61,9 @@ def with_shares(specs: Sequence[ModelSpec], beside: Beside | None) -> list[Model
     if alone:  # a later call may name a verifier
         return [_given(spec, _USABLE) if spec in unset else spec for spec in specs]
 
-    claims = [_generator(spec, total) for spec in local] + [_scorer(h, total) for h in helpers]
+    claims = [_claim(spec, total) for spec in local]
+    for helper in helpers:
+        claims.append(_claim(spec_of(helper), total, _LM_ROOM if hasattr(helper, "spec") else _GIB))
     cache = _cache_each(claims, total)
     for spec, claim in zip(local, claims, strict=False):
         if spec in unset:
@@ -103,26 +101,14 @@ def _cache_each(claims: Sequence[_Claim], total: int) -> float:
     return (spare - sum(rooms)) / (len(claims) - len(rooms))
 
 
-def _generator(spec: ModelSpec, total: int) -> _Claim:
+def _claim(spec: ModelSpec, total: int, room: float | None = None) -> _Claim:
     if (share := _share_of(spec)) is not None:
         return _Claim(share * total, room=0)
-    if spec.engine_args.get("device") not in _FIRST_GPU:
+    if spec.device not in _FIRST_GPU:
         return _Claim(room=0)
-    return _Claim(_weights(spec.model or GPU_MODEL, spec.engine_args))
-
-
-def _scorer(helper: Any, total: int) -> _Claim:
-    checkpoint = getattr(helper, "checkpoint", helper)
-    arguments = getattr(checkpoint, "engine_args", {})
-    if share := arguments.get(SHARE):
-        return _Claim(share * total, room=0)
-    name = getattr(checkpoint, "model", None)  # a helper of the user's may not say
-    weights = _weights(name, arguments) if isinstance(name, str) else 0
-    return _Claim(weights, _ROOM["encoder" if checkpoint is helper else "language model"])
-
-
-def _on_first_gpu(helper: Any) -> bool:
-    return getattr(getattr(helper, "checkpoint", helper), "device", None) in _FIRST_GPU
+    name = GPU_MODEL if spec.model is None else spec.model  # a helper of the user's may name none
+    weights = weight_bytes(name, spec.engine_args.get("revision")) if name else 0
+    return _Claim(weights / spec.gpus, room)
 
 
 def _share_of(spec: ModelSpec) -> float | None:
@@ -130,11 +116,6 @@ def _share_of(spec: ModelSpec) -> float | None:
     if spec.is_loaded:
         return spec.model.llm_engine.vllm_config.cache_config.gpu_memory_utilization or 1.0
     return share
-
-
-def _weights(model: str, arguments: Mapping[str, Any]) -> float:
-    gpus = prod(arguments.get(f"{kind}_parallel_size", 1) for kind in ("tensor", "pipeline"))
-    return float(weight_bytes(model, arguments.get("revision")) / gpus)
 
 
 def _given(spec: ModelSpec, share: float) -> ModelSpec:

@@ -74,6 +74,11 @@ class ModelSpec:
         return hasattr(self.model, "llm_engine")
 
     @property
+    def device(self) -> str | None:
+        """None for the best there is."""
+        return self.engine_args.get("device")
+
+    @property
     def gpus(self) -> int:
         """How many its weights are spread over."""
         sizes = (self.engine_args.get(f"{k}_parallel_size", 1) for k in ("tensor", "pipeline"))
@@ -84,6 +89,14 @@ class ModelSpec:
         if self.family or self.thinking_markers:
             return named_family(self.family, self.thinking_markers)
         return recognised_family(model, template)
+
+
+def spec_of(helper: object) -> ModelSpec:
+    """What a helper loads: its `spec`, or else as much as its `model` and `device` tell."""
+    if isinstance(spec := getattr(helper, "spec", None), ModelSpec):
+        return spec
+    model, device = getattr(helper, "model", None), getattr(helper, "device", None)
+    return ModelSpec(model=model if isinstance(model, str) else "", engine_args={"device": device})
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from typing import Any
 from ptts.core.errors import PttsError
 from ptts.engines import DEMO_MODEL, GPU_MODEL, entry_of
 from ptts.engines.fingerprint import weights_of
-from ptts.engines.loading import ModelSpec
+from ptts.engines.loading import ModelSpec, spec_of
 from ptts.eval import format_1
 from ptts.eval.settings import as_flags
 from ptts.eval.source_digest import source_digest
@@ -116,9 +116,7 @@ class Provenance:
     def _weights(self, names: Mapping[str, str | None]) -> dict[str, str]:
         wanted: dict[str | None, str | None] = {}
         for plan in self._plans.values():
-            for helper in plan.needs.helpers:
-                checkpoint = getattr(helper, "checkpoint", helper)
-                wanted[getattr(checkpoint, "model", None)] = _revision(checkpoint)
+            wanted |= {each.model: _revision(each) for each in map(spec_of, plan.needs.helpers)}
         for role, spec in reversed(self._specs.items()):
             if spec.entry.local:
                 wanted |= {names.get(role): _revision(spec), spec.lora: None}
@@ -149,6 +147,5 @@ def _rule(origin: Origin) -> dict[str, Any]:
     return {"name": origin.name, "source": ", ".join(digests)}
 
 
-def _revision(user: ModelSpec | object) -> str | None:
-    arguments = getattr(user, "engine_args", None)
-    return arguments.get("revision") if isinstance(arguments, Mapping) else None
+def _revision(spec: ModelSpec) -> str | None:
+    return spec.engine_args.get("revision")

@@ -13,8 +13,8 @@ from ptts.judges.base import TOO_LONG, Judge, judged_text
 from ptts.runtime.context import Context
 from ptts.runtime.prompting import ask_generator, check_template, fill, whole_problem
 from ptts.runtime.trace import Trace
-from ptts.scoring.checkpoint import Checkpoint, Loaded, Opened
 from ptts.scoring.reading import Reading, log_odds, sigmoid
+from ptts.scoring.second_model import Loaded, ModelOptions, Opened
 
 # The new trace comes first, so that its comparisons share a cached prefix.
 _TEMPLATE = (
@@ -25,7 +25,7 @@ _TEMPLATE = (
 
 
 @dataclass(frozen=True)
-class LanguageModelJudge(Checkpoint, Judge):
+class LanguageModelJudge(ModelOptions, Judge):
     """Ask a language model whether two traces agree, and read its verdict from one token."""
 
     model: str = option("", "an id or a folder; by default the generator")
@@ -36,7 +36,7 @@ class LanguageModelJudge(Checkpoint, Judge):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_template(self.template, ["first", "second"], self.labels)
-        if not self.model and self.checkpoint != Checkpoint():
+        if not self.model and self.spec != ModelOptions().spec:
             raise UsageError("engine, device, max_length and engine_args need a model: lm:MODEL")
 
     @property
@@ -63,20 +63,18 @@ class LanguageModelJudge(Checkpoint, Judge):
 
     @property
     def _helper(self) -> "_JudgeModel":
-        return _JudgeModel(self.checkpoint, tuple(self.labels))
+        return _JudgeModel(self.spec, tuple(self.labels))
 
 
 @dataclass(frozen=True)
 class _JudgeModel:
-    checkpoint: Checkpoint
+    spec: ModelSpec
     labels: tuple[str, ...]
 
     def load(self) -> Loaded[str]:
-        opened = Opened(self.checkpoint)
+        opened = Opened(self.spec)
         with explained(f"cannot load the judge {opened.name}"):
-            chat = ChatFormat(
-                opened.name, ModelSpec(), opened.tokenizer, **self.checkpoint.hub_args
-            )
+            chat = ChatFormat(opened.name, self.spec, opened.tokenizer, **opened.hub_args)
         space = "" if opened.tokenizer.chat_template else " "  # a base model follows "Answer:"
         tokens = [chat.encode(space + label.strip())[0] for label in self.labels]
         if len(set(tokens)) < 2:

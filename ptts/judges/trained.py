@@ -49,8 +49,10 @@ class TrainedJudge(Judge):
 
     async def compare(self, ctx: Context, trace: Trace, others: Sequence[Trace]) -> list[bool]:
         pairs = [(judged_text(trace), judged_text(other)) for other in others]
-        logits = await self.classifier.classify(ctx, pairs)
-        return [sigmoid(row[SAME]) > self.threshold for row in logits]
+        verdicts = await ctx.compute(self.classifier, pairs)
+        if any(verdict.cut for verdict in verdicts):
+            ctx.note("some pairs were too long for the judge, which read the end of each text")
+        return [sigmoid(verdict.logits[SAME]) > self.threshold for verdict in verdicts]
 
 
 def _read_depth(path: Path) -> int:

@@ -4,15 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ptts.core.errors import ModelError, install_hint
-from ptts.engines.checkpoints import refuse_unloaded
-from ptts.engines.gpu_shares import SECOND_MODEL_ADVICE
-from ptts.engines.loading import announced, explained, read_config
-from ptts.runtime.context import Context
+from ptts.core.errors import ModelError
+from ptts.engines.loading import read_config
+from ptts.scoring.sentence_models import library_for, refuse_unloaded
 
 Pair = tuple[str, str]
-
-CUT_NOTE = "some pairs were too long for the judge, which read the end of each text"
 
 
 class Verdict(NamedTuple):
@@ -30,24 +26,12 @@ class PairClassifier:
     labels: tuple[str, ...] = ()
     """Those that the model must have."""
 
-    async def classify(self, ctx: Context, pairs: Sequence[Pair]) -> list[dict[str, float]]:
-        verdicts = await ctx.compute(self, pairs)
-        if any(verdict.cut for verdict in verdicts):
-            ctx.note(CUT_NOTE)
-        return [verdict.logits for verdict in verdicts]
-
     def load(self) -> Callable[[Sequence[Pair]], list[tuple[Verdict, int]]]:
-        try:
-            from sentence_transformers import CrossEncoder
+        with library_for(what := f"the judge {self.model}") as library:
             from torch.nn import Identity
-        except ImportError as error:
-            raise ModelError(
-                f"this judge needs sentence-transformers: {install_hint('embeddings')}"
-            ) from error
-        what = f"the judge {self.model}"
-        with announced(what), explained(f"cannot load {what}", SECOND_MODEL_ADVICE):
+
             names = self._label_names()
-            model = CrossEncoder(self.model, device=self.device)
+            model = library.CrossEncoder(self.model, device=self.device)
             refuse_unloaded(what, model)
         tokenizer = model.tokenizer
         tokenizer.truncation_side = "left"

@@ -8,10 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ptts.core.errors import ModelError, install_hint
-from ptts.engines.checkpoints import refuse_unloaded
-from ptts.engines.gpu_shares import SECOND_MODEL_ADVICE
-from ptts.engines.loading import announced, explained
+from ptts.scoring.sentence_models import library_for, refuse_unloaded
 
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 
@@ -27,15 +24,8 @@ class Embedder:
     device: str | None = None
 
     def load(self) -> Callable[[Sequence[str]], list[tuple[Any, int]]]:
-        try:
-            from sentence_transformers import SentenceTransformer
-        except ImportError as error:
-            raise ModelError(
-                f"embeddings need sentence-transformers: {install_hint('embeddings')}"
-            ) from error
-        what = f"the embedding model {self.model}"
-        with announced(what), explained(f"cannot load {what}", SECOND_MODEL_ADVICE):
-            model = SentenceTransformer(self.model, device=self.device)
+        with library_for(what := f"the embedding model {self.model}") as library:
+            model = library.SentenceTransformer(self.model, device=self.device)
             refuse_unloaded(what, model, unused="pooler.")
 
         def embed(texts: Sequence[str]) -> list[tuple[Any, int]]:

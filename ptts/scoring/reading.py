@@ -7,6 +7,11 @@ from typing import Literal, Protocol
 
 import numpy as np
 
+MEMORY_ADVICE = (
+    "The generator loads first: leave room with its engine argument gpu_memory_utilization, "
+    "or give this model another device or, if it has that option, a lower max_length."
+)
+
 Head = Literal["sequence", "tokens", "qwen", "skywork"]
 """A sequence classifier, a language model's own, or the step head of one of two PRM families."""
 
@@ -26,7 +31,7 @@ class Reading:
 
 
 class Reader(Protocol):
-    def read(self, readings: Sequence[Reading]) -> list[tuple[Logits, int]]:
+    def __call__(self, readings: Sequence[Reading]) -> list[tuple[Logits, int]]:
         """For each, its logits and the tokens that had to be computed."""
 
     def close(self) -> None: ...

@@ -1,6 +1,6 @@
 """Forward passes on transformers, in batches of like length."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import count, islice
 from typing import Any
 
@@ -8,11 +8,8 @@ import torch
 from torch import Tensor
 from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification
 
-from ptts.core.errors import ModelError
-from ptts.engines import devices
-from ptts.engines.checkpoints import for_text, refuse_missing
-from ptts.engines.loading import announced
-from ptts.scoring.checkpoint import Checkpoint
+from ptts.engines.loading import ModelSpec
+from ptts.engines.transformers.pretrained import load_pretrained
 from ptts.scoring.heads import QwenStepModel, SkyworkStepModel
 from ptts.scoring.reading import Head, Logits, Reading
 
@@ -26,19 +23,14 @@ CLASSES: dict[Head, Any] = {
 
 
 class TransformersReader:
-    def __init__(self, checkpoint: Checkpoint, head: Head) -> None:
-        device = checkpoint.device or devices.best_device()
-        arguments = {"dtype": devices.cpu_dtype() if device == "cpu" else "auto"}
-        arguments |= {**checkpoint.hub_args, **checkpoint.engine_args}
-        with announced(f"{checkpoint.model} on transformers"):
-            model = _whole(checkpoint.model, head, arguments)
-            self._model = (model if "device_map" in arguments else model.to(device)).eval()
+    def __init__(self, spec: ModelSpec, head: Head) -> None:
+        self._model = model = load_pretrained(CLASSES[head], spec.model, spec.engine_args)
         model.config.use_cache = False
         self._head = head
         self._pad: int | None = getattr(model.config.get_text_config(), "pad_token_id", None)
 
     @torch.inference_mode()
-    def read(self, readings: Sequence[Reading]) -> list[tuple[Logits, int]]:
+    def __call__(self, readings: Sequence[Reading]) -> list[tuple[Logits, int]]:
         logits: dict[int, Logits] = {}
         for batch in _batches([len(reading.ids) for reading in readings]):
             logits.update(zip(batch, self._forward([readings[i] for i in batch]), strict=True))
@@ -80,19 +72,6 @@ class TransformersReader:
         width = max(map(len, rows))
         padded = [[*row, *[pad] * (width - len(row))] for row in rows]
         return torch.tensor(padded, device=self._model.device)
-
-
-def _whole(name: str, head: Head, arguments: Mapping[str, Any]) -> Any:
-    model, report = CLASSES[head].from_pretrained(name, output_loading_info=True, **arguments)
-    missing = sorted(for_text(report["missing_keys"]))
-    backbone = [key for key in missing if key.startswith(model.base_model_prefix)]
-    refuse_missing(name, backbone, report["unexpected_keys"])
-    if missing:
-        raise ModelError(
-            f"{name} has the wrong head: it holds no weights for {missing[0]}, "
-            "so its scores would be random"
-        )
-    return model
 
 
 def _batches(lengths: Sequence[int]) -> Iterator[list[int]]:

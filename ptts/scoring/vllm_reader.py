@@ -4,33 +4,28 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
+import torch
+
+from ptts.engines.loading import ModelSpec, explained
 from ptts.engines.vllm import setup as vllm_setup
 from ptts.engines.vllm.weight_checks import check_loaded
-from ptts.scoring.checkpoint import Checkpoint
-from ptts.scoring.reading import Head, Logits, Reading
+from ptts.scoring.reading import MEMORY_ADVICE, Head, Logits, Reading
 from ptts.scoring.transformers_reader import CLASSES
 
 _SHARE_OF_FREE_MEMORY = 0.9
 
 
 class VllmReader:
-    def __init__(self, checkpoint: Checkpoint, head: Head, max_length: int) -> None:
-        arguments: dict[str, Any] = {"max_model_len": max_length, "use_tqdm_on_load": False}
-        if vllm_setup.device() == "cuda":
-            arguments["gpu_memory_utilization"] = _SHARE_OF_FREE_MEMORY * _free_share()
-        if head != "tokens":
-            arguments["runner"] = "pooling"
-        if head == "qwen":
-            from vllm.config import PoolerConfig
+    """It words its own errors, as only ours reach the parent of a `VllmProcess`."""
 
-            # vLLM's own step pooling finds the tag by a fixed id.
-            arguments["pooler_config"] = PoolerConfig(tok_pooling_type="ALL")
-        arguments |= vllm_setup.with_device_defaults(checkpoint.engine_args)
-        self._llm = vllm_setup.OWNED.create(checkpoint.model, arguments)
-        check_loaded(self._llm.llm_engine.vllm_config, CLASSES[head])
+    def __init__(self, spec: ModelSpec, head: Head) -> None:
         self._head = head
+        with explained(f"cannot load {spec.model} on vllm", MEMORY_ADVICE):
+            self._llm = vllm_setup.OWNED.create(spec.model, _arguments(spec, head))
+            check_loaded(self._llm.llm_engine.vllm_config, CLASSES[head])
 
-    def read(self, readings: Sequence[Reading]) -> list[tuple[Logits, int]]:
+    @explained("a scoring model failed", MEMORY_ADVICE)
+    def __call__(self, readings: Sequence[Reading]) -> list[tuple[Logits, int]]:
         if self._head == "tokens":
             return self._next_tokens(readings)
         if self._head == "sequence":
@@ -86,8 +81,17 @@ def _computed(output: Any) -> int:
     return len(output.prompt_token_ids) - int(output.num_cached_tokens or 0)
 
 
-def _free_share() -> float:
-    import torch
+def _arguments(spec: ModelSpec, head: Head) -> dict[str, Any]:
+    arguments: dict[str, Any] = {"use_tqdm_on_load": False}
+    if vllm_setup.device() == "cuda":
+        free, total = torch.cuda.mem_get_info()
+        arguments["gpu_memory_utilization"] = _SHARE_OF_FREE_MEMORY * free / total
+    if head != "tokens":
+        arguments["runner"] = "pooling"
+    if head == "qwen":
+        from vllm.config import PoolerConfig
 
-    free, total = torch.cuda.mem_get_info()
-    return free / total
+        # vLLM's own step pooling finds the tag by a fixed id.
+        arguments["pooler_config"] = PoolerConfig(tok_pooling_type="ALL")
+    given = {key: value for key, value in spec.engine_args.items() if key != "device"}
+    return arguments | vllm_setup.with_device_defaults(given)

@@ -7,13 +7,11 @@ from dataclasses import dataclass
 from ptts.core.errors import UsageError
 from ptts.core.needs import Needs
 from ptts.core.options import option
-from ptts.engines.checkpoints import refuse_missing
-from ptts.engines.gpu_shares import SECOND_MODEL_ADVICE
-from ptts.engines.loading import announced, explained, read_config
+from ptts.engines.loading import ModelSpec, announced, read_config
 from ptts.runtime.context import Context
 from ptts.runtime.plugins import Verifier
 from ptts.runtime.trace import Trace
-from ptts.scoring.reading import sigmoid
+from ptts.scoring.reading import MEMORY_ADVICE, sigmoid
 
 Trajectory = tuple[tuple[int, ...], tuple[bytes, ...]]
 """A prompt's ids, and the hidden states that followed it."""
@@ -29,14 +27,18 @@ class LatentReward(Verifier):
     def needs(self) -> Needs:
         if not self.model:
             raise UsageError("name the reward model, as in latent-rm:FOLDER")
-        return Needs(("hidden-states",), helpers=(_Head(self.model),))
+        return Needs(("hidden-states",), helpers=(self._helper,))
 
     async def score(self, ctx: Context, traces: Sequence[Trace]) -> list[float]:
         trajectories = [(tuple(trace.prompt_ids), _states(trace)) for trace in traces]
-        return [sum(steps) for steps in await ctx.compute(_Head(self.model), trajectories)]
+        return [sum(steps) for steps in await ctx.compute(self._helper, trajectories)]
 
     def weight(self, score: float) -> float:
         return sigmoid(score)
+
+    @property
+    def _helper(self) -> "_Head":
+        return _Head(ModelSpec(model=self.model, engine_args={"dtype": "auto"}))
 
 
 def _states(trace: Trace) -> tuple[bytes, ...]:
@@ -47,33 +49,26 @@ def _states(trace: Trace) -> tuple[bytes, ...]:
 
 @dataclass(frozen=True)
 class _Head:
-    model: str
+    spec: ModelSpec
 
     def load(self) -> Callable[[Sequence[Trajectory]], list[tuple[list[float], int]]]:
         import torch
         from transformers import AutoModelForTokenClassification
 
-        from ptts.engines.devices import best_device
+        from ptts.engines.transformers.pretrained import load_pretrained
 
-        config = read_config(self.model)
-        with announced(self.model), explained(f"cannot load {self.model}", SECOND_MODEL_ADVICE):
-            model, info = AutoModelForTokenClassification.from_pretrained(
-                self.model, output_loading_info=True
-            )
-            missing = info["missing_keys"]
-            backbone = [key for key in missing if key.startswith(model.base_model_prefix)]
-            refuse_missing(self.model, backbone, info["unexpected_keys"])
-            if config.num_labels != 1 or missing:
-                raise UsageError(
-                    f"{self.model} is no token classifier with a trained head of one label"
-                )
-            embed = model.to(best_device()).eval().get_input_embeddings()
+        with announced(name := self.spec.model, MEMORY_ADVICE):
+            read_config(name)
+            model = load_pretrained(AutoModelForTokenClassification, name, self.spec.engine_args)
+        if model.config.num_labels != 1:
+            raise UsageError(f"{name} is no token classifier of one label")
+        embed = model.get_input_embeddings()
 
         @torch.inference_mode()
         def score(prompt: tuple[int, ...], states: tuple[bytes, ...]) -> tuple[list[float], int]:
             steps = torch.tensor([array("f", state).tolist() for state in states]).to(embed.weight)
             if steps.shape[1] != embed.embedding_dim or max(prompt) >= embed.num_embeddings:
-                raise UsageError(f"{self.model} does not have the generator's width and vocabulary")
+                raise UsageError(f"{name} does not have the generator's width and vocabulary")
             inputs = torch.cat([embed(torch.tensor(prompt, device=model.device)), steps])
             logits = model(inputs_embeds=inputs[None]).logits
             return logits[0, len(prompt) :, 0].tolist(), len(inputs)

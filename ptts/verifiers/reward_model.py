@@ -6,10 +6,10 @@ from functools import partial
 from typing import NamedTuple
 
 from ptts.core.errors import ModelError, UsageError, unknown
-from ptts.engines.loading import explained
+from ptts.engines.loading import ModelSpec, explained
 from ptts.runtime.prompting import Turns
-from ptts.scoring.checkpoint import Checkpoint, Loaded, Opened
 from ptts.scoring.reading import Reading, log_odds
+from ptts.scoring.second_model import Loaded, Opened
 from ptts.verifiers.reward_formats import FORMATS, Format, guess_format
 
 
@@ -26,12 +26,12 @@ class Attempt(NamedTuple):
 class RewardModel:
     """Gives the log-odds of each step or, in the format "outcome", the one raw reward."""
 
-    checkpoint: Checkpoint
+    spec: ModelSpec
     format: str
     label: str | None = None
 
     def load(self) -> Loaded[Attempt]:
-        opened = Opened(self.checkpoint)
+        opened = Opened(self.spec)
         format_ = self._format(opened)
         good = self._column(opened) if format_.head == "sequence" else format_.good
         room = opened.room(format_.head)

@@ -12,14 +12,14 @@ from ptts.runtime.context import Context
 from ptts.runtime.plugins import TextVerifier
 from ptts.runtime.prompting import earlier_turns
 from ptts.runtime.trace import Trace
-from ptts.scoring.checkpoint import Checkpoint, Scores
 from ptts.scoring.reading import sigmoid
+from ptts.scoring.second_model import ModelOptions, Scores
 from ptts.verifiers.reward_model import Attempt, RewardModel
 from ptts.verifiers.steps import Reduction, reduce_steps
 
 
 @dataclass(frozen=True)
-class _Reward(Checkpoint, TextVerifier):
+class _Reward(ModelOptions, TextVerifier):
     thinking: bool = option(False, "read the thinking even where a reply follows it")
     truncate: bool | None = option(
         None, "a response that is too long gets no score; true reads its end, and false fails"
@@ -72,7 +72,7 @@ class OutcomeReward(_Reward):
 
     @property
     def _helper(self) -> RewardModel:
-        return RewardModel(self.checkpoint, "outcome", self.label)
+        return RewardModel(self.spec, "outcome", self.label)
 
 
 @dataclass(frozen=True)
@@ -92,4 +92,4 @@ class ProcessReward(_Reward):
 
     @property
     def _helper(self) -> RewardModel:
-        return RewardModel(self.checkpoint, self.format)
+        return RewardModel(self.spec, self.format)

@@ -12,9 +12,9 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 import ptts
 from ptts.scoring import vllm_process
-from ptts.scoring.checkpoint import Checkpoint
 from ptts.scoring.cross_encoder import PairClassifier
 from ptts.scoring.embeddings import Embedder
+from ptts.scoring.second_model import ModelOptions
 from ptts.verifiers.latent import LatentReward
 from ptts.verifiers.reward_model import RewardModel
 from tests import tiny
@@ -204,7 +204,7 @@ def test_a_reward_model_that_lacks_weights_is_refused(tmp_path, monkeypatch, eng
 
     monkeypatch.setattr(vllm_process, "VllmProcess", VllmReader)
     folder = rewrite(tiny.save(tmp_path, "outcome"), without("0.mlp.up_proj"))
-    model = RewardModel(Checkpoint(folder, engine, engine_args=ARGUMENTS[engine]), "outcome")
+    model = RewardModel(ModelOptions(folder, engine, engine_args=ARGUMENTS[engine]).spec, "outcome")
     with pytest.raises(ptts.PttsError, match=r"holds no weights for model\.layers\.0"):
         model.load().close()
 

@@ -90,7 +90,7 @@ def test_the_reward_head_reads_the_latent_steps_alone(solver, folder, tmp_path):
         inputs = torch.cat([embedded, states(outcome.traces[0])])
         expected = head(inputs_embeds=inputs[None]).logits[0, -6:, 0].tolist()
     trajectory = (tuple(prompt), latent._states(outcome.traces[0]))
-    [(scores, _)] = latent._Head(str(tmp_path)).load()([trajectory])
+    [(scores, _)] = latent.LatentReward(str(tmp_path)).needs.helpers[0].load()([trajectory])
     assert scores == pytest.approx(expected, abs=1e-3)
     assert outcome.result.usage.verifier_tokens >= len(inputs)
 

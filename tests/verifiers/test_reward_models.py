@@ -10,8 +10,8 @@ import pytest
 import ptts
 from ptts.core.errors import ModelError, UsageError
 from ptts.scoring import vllm_process
-from ptts.scoring.checkpoint import Checkpoint
 from ptts.scoring.reading import sigmoid
+from ptts.scoring.second_model import ModelOptions
 from ptts.verifiers.reward_model import Attempt, RewardModel
 from tests.scripted import ScriptedEngine, as_strategy
 
@@ -33,8 +33,8 @@ def plain():
 
 
 def load(folder, format_, label=None, **options):
-    checkpoint = Checkpoint(folder, **{"engine": "transformers", **options})
-    return closing(RewardModel(checkpoint, format_, label).load())
+    spec = ModelOptions(folder, **{"engine": "transformers", **options}).spec
+    return closing(RewardModel(spec, format_, label).load())
 
 
 def values(model, attempts):

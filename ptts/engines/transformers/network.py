@@ -8,12 +8,12 @@ from torch import Tensor
 from transformers import AutoModelForCausalLM
 
 from ptts.core.errors import ModelError, UsageError
-from ptts.engines import devices
 from ptts.engines.chat import ChatFormat
 from ptts.engines.checkpoints import refuse_missing, refuse_stray
 from ptts.engines.loading import ModelSpec, explained, find_adapter
 from ptts.engines.longrope import longrope_threshold, short_context
 from ptts.engines.transformers.cache import ATTENTION, Pass, RowCache, unsupported
+from ptts.engines.transformers.pretrained import load_pretrained
 
 PREFILL_CHUNK = 512
 _PLAIN_LAYERS = {"full_attention", "sliding_attention"}
@@ -25,22 +25,17 @@ class Network:
         if set(getattr(config, "layer_types", None) or ()) - _PLAIN_LAYERS:
             raise unsupported()
         self._layers = config.num_hidden_layers
-        device = arguments.pop("device", None) or devices.best_device()
-        arguments.setdefault("dtype", devices.cpu_dtype() if device == "cpu" else "auto")
         context = spec.engine_args.get("max_model_len") or short_context(chat)
         self.context_length = int(context or config.max_position_embeddings)
-        arguments = _one_rope(config, self.context_length) | arguments
-        model: Any
-        model, report = AutoModelForCausalLM.from_pretrained(
-            spec.model, attn_implementation=ATTENTION, output_loading_info=True, **arguments
-        )
-        refuse_missing(spec.model, report["missing_keys"], report["unexpected_keys"])
+        arguments = {**_one_rope(config, self.context_length), **arguments}
+        arguments["attn_implementation"] = ATTENTION
+        self.model = model = load_pretrained(AutoModelForCausalLM, spec.model, arguments)
         if spec.lora:
             report = model.load_adapter(find_adapter(spec.lora)[0])
             refuse_stray(spec.lora, report.unexpected_keys)
             refuse_missing(f"the LoRA adapter {spec.lora}", report.missing_keys)
+            model.eval()  # or the adapter's dropout would be on
         self._movable = "device_map" not in arguments
-        self.model = (model.to(device) if self._movable else model).eval()
         self.device: torch.device = model.device
 
     def new_cache(self) -> RowCache:
@@ -110,12 +105,9 @@ def _one_rope(config: Any, context: int) -> dict[str, Any]:
 
 
 def _read(folder: str) -> Mapping[str, Tensor]:
-    """transformers draws what a folder lacks at random."""
     try:
         with explained(f"cannot read the weights in {folder}"), torch.random.fork_rng(devices=[]):
-            model, info = AutoModelForCausalLM.from_pretrained(folder, output_loading_info=True)
+            as_saved = {"device": "cpu", "dtype": "auto"}
+            return dict(load_pretrained(AutoModelForCausalLM, folder, as_saved).state_dict())
     except ModelError as error:
         raise UsageError(str(error)) from error
-    if missing := sorted(info["missing_keys"]):
-        raise UsageError(f"{len(missing)} weights are missing in {folder}, such as {missing[0]}")
-    return dict(model.state_dict())

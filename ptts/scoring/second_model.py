@@ -1,31 +1,30 @@
-"""Which second model to load, where, and on which engine."""
+"""A language model that scores: from a plug-in's options to a function that a helper returns."""
 
-import logging
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from typing import Any, Generic, Literal, TypeVar
+from dataclasses import dataclass, field, replace
+from math import inf
+from pkgutil import resolve_name
+from typing import Any, Generic, Literal, TypeVar, cast
 
 from ptts.core.errors import UsageError
 from ptts.core.options import Configurable, option
 from ptts.engines import require_packages
-from ptts.engines.loading import explained, hub_arguments, read_config
-from ptts.engines.selection import vllm_obstacle
-from ptts.scoring.reading import Head, Reader, Reading
+from ptts.engines.loading import ModelSpec, announced, explained, hub_arguments, read_config
+from ptts.engines.selection import choose_engine
+from ptts.scoring.reading import MEMORY_ADVICE, Head, Reader, Reading
 
 Item = TypeVar("Item")
 
-log = logging.getLogger("ptts")
-
-MEMORY_ADVICE = (
-    "The generator loads first: leave room with its engine argument gpu_memory_utilization, "
-    "or give this model another device or a lower max_length."
-)
+_READERS = {
+    "vllm": "ptts.scoring.vllm_process:VllmProcess",
+    "transformers": "ptts.scoring.transformers_reader:TransformersReader",
+}
 # vLLM must find room for one input of the longest kind, and contexts of 128k are common.
 _LONGEST_BY_DEFAULT = 16_384
 
 
 @dataclass(frozen=True)
-class Checkpoint(Configurable):
+class ModelOptions(Configurable):
     """The options of every plug-in that runs a second language model."""
 
     model: str = option("", "an id or a folder")
@@ -44,31 +43,31 @@ class Checkpoint(Configurable):
             raise UsageError(f"engine_args must be a JSON object, not {self.engine_args!r}")
 
     @property
-    def checkpoint(self) -> "Checkpoint":
+    def spec(self) -> ModelSpec:
         """Without a subclass's options, so that changing one of them loads nothing again."""
-        return Checkpoint(**{spec.name: getattr(self, spec.name) for spec in fields(Checkpoint)})
-
-    @property
-    def hub_args(self) -> dict[str, Any]:
-        return {"trust_remote_code": False, **hub_arguments(self.engine_args)}
+        named = {"device": self.device, "max_model_len": self.max_length}
+        arguments = {"trust_remote_code": False, **self.engine_args}
+        arguments |= {key: value for key, value in named.items() if value}
+        return ModelSpec(model=self.model, engine=self.engine, engine_args=arguments)
 
 
 class Opened:
-    """A checkpoint's configuration and tokenizer. They are checked before any weight is loaded."""
+    """A model's configuration and tokenizer. They are checked before any weight is loaded."""
 
-    def __init__(self, checkpoint: Checkpoint) -> None:
+    def __init__(self, spec: ModelSpec) -> None:
         require_packages("transformers")
         from transformers import AutoTokenizer
 
-        self.checkpoint = checkpoint
-        self.name = checkpoint.model
+        self._spec, self.name, self.hub_args = spec, spec.model, hub_arguments(spec.engine_args)
         with explained(f"cannot load {self.name}"):
-            self.config = read_config(self.name, **checkpoint.hub_args)
-            self.tokenizer = AutoTokenizer.from_pretrained(self.name, **checkpoint.hub_args)
+            self.config = read_config(self.name, **self.hub_args)
+            self.tokenizer = AutoTokenizer.from_pretrained(self.name, **self.hub_args)
         self.architecture: str = (self.config.architectures or ["model of no stated kind"])[0]
         positions = getattr(self.config.get_text_config(), "max_position_embeddings", None)
-        context = min(positions or _LONGEST_BY_DEFAULT, self.tokenizer.model_max_length)
-        self.max_length: int = checkpoint.max_length or min(context, _LONGEST_BY_DEFAULT)
+        context = min(
+            filter(None, [positions, self.tokenizer.model_max_length, _LONGEST_BY_DEFAULT])
+        )
+        self.max_length: int = spec.engine_args.get("max_model_len") or context
         if positions and self.max_length > positions:
             raise UsageError(f"max_length is {self.max_length}, and {self.name} holds {positions}")
 
@@ -77,34 +76,23 @@ class Opened:
         return self.max_length - (head == "tokens")
 
     def reader(self, head: Head) -> Reader:
-        engine = self.checkpoint.engine
-        if engine != "transformers":
-            if (obstacle := self._not_on_vllm(head)) is None:
-                from ptts.scoring.vllm_process import VllmProcess
-
-                log.info("%s runs on vllm.", self.name)
-                return VllmProcess(self.checkpoint, head, self.max_length)
-            if engine == "vllm":
-                raise UsageError(f"{self.name} cannot run on vLLM, as {obstacle}")
-            log.info("%s runs on transformers, as %s.", self.name, obstacle)
-        from ptts.scoring.transformers_reader import TransformersReader
-
-        with explained(f"cannot load {self.name} on transformers", MEMORY_ADVICE):
-            return TransformersReader(self.checkpoint, head)
+        spec = self._spec
+        engine = choose_engine(spec, f"Engine of {self.name}", lambda: self._not_on_vllm(head))
+        spec = replace(spec, engine_args={**spec.engine_args, "max_model_len": self.max_length})
+        with announced(f"{self.name} on {engine}", MEMORY_ADVICE):
+            return cast(Reader, resolve_name(_READERS[engine])(spec, head))
 
     def _not_on_vllm(self, head: Head) -> str | None:
         unserved = f"ptts has no other way to run a {self.architecture}"
         if head == "skywork":
             return unserved
-        if obstacle := vllm_obstacle():
-            return obstacle
-        from vllm import ModelRegistry
-
         from ptts.engines.vllm import setup as vllm_setup
 
-        device = self.checkpoint.device
-        if device and device.partition(":")[0] != vllm_setup.device():
-            return f"this build of vLLM cannot use the device {device}"
+        own, asked = vllm_setup.device(), self._spec.device
+        if asked and asked.partition(":")[0] != own:
+            return f"this build of vLLM cannot use the device {asked}"
+        from vllm import ModelRegistry
+
         # vLLM makes a classifier of any decoder it knows. Encoders are small, and need token types.
         wanted = self.architecture.replace("ForSequenceClassification", "ForCausalLM")
         return None if wanted in ModelRegistry.get_supported_archs() else unserved
@@ -127,7 +115,7 @@ class Loaded(Generic[Item]):
         readings = enumerate(map(self.encode, items))
         fitting = {at: reading for at, reading in readings if len(reading.ids) <= self.room}
         with explained("a scoring model failed", MEMORY_ADVICE):
-            results = self.reader.read(list(fitting.values())) if fitting else []
+            results = self.reader(list(fitting.values())) if fitting else []
         scores: list[tuple[Scores, int]] = [(None, 0)] * len(items)
         for at, (rows, tokens) in zip(fitting, results, strict=True):
             scores[at] = list(map(self.score, rows)), tokens
