@@ -15,19 +15,26 @@ from contextlib import suppress
 from pkgutil import resolve_name
 from typing import IO, Any
 
-from ptts.core.errors import PttsError
+from ptts.core.errors import ModelError, PttsError
+
+Variables = Mapping[str, str]
 
 log = logging.getLogger("ptts")
 
 
+class WorkerDiedError(ModelError):
+    """The child has ended without a reply."""
+
+
 class PipeWorker:
     """The child calls `factory`, a `module:name`, with `arguments`, and the result with each
-    message. A `PttsError` there is raised here. If the child has died, `EOFError` is."""
+    message. A `PttsError` there is raised here."""
 
     def __init__(
-        self, factory: str, *arguments: Any, env: Mapping[str, str] = os.environ, grace: float = 0
+        self, name: str, factory: str, *arguments: Any, env: Variables = os.environ, grace: int = 0
     ) -> None:
         """`grace` is how many seconds the child gets to close its function before it is killed."""
+        self._name = name
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__],
             stdin=subprocess.PIPE,
@@ -38,19 +45,20 @@ class PipeWorker:
         )
         self.close = weakref.finalize(self, _end, self.process, grace)
         try:
-            self.ask((factory, arguments, log.getEffectiveLevel()))
+            self((factory, arguments, log.getEffectiveLevel()))
         except BaseException:
             self.close()
             raise
 
-    def ask(self, message: Any) -> Any:
+    def __call__(self, message: Any) -> Any:
         assert self.process.stdin is not None
         assert self.process.stdout is not None
         try:
             _send(message, self.process.stdin)
             reply = pickle.load(self.process.stdout)
-        except (OSError, ValueError, pickle.UnpicklingError) as error:
-            raise EOFError from error
+        except (EOFError, OSError, ValueError, pickle.UnpicklingError) as error:
+            cause = "perhaps for want of memory. -v shows its log."
+            raise WorkerDiedError(f"the process of {self._name} has died, {cause}") from error
         if isinstance(reply, PttsError):
             raise reply
         return reply

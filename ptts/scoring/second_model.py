@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from math import inf
 from pkgutil import resolve_name
 from typing import Any, Generic, Literal, TypeVar, cast
 
@@ -16,7 +15,7 @@ from ptts.scoring.reading import MEMORY_ADVICE, Head, Reader, Reading
 Item = TypeVar("Item")
 
 _READERS = {
-    "vllm": "ptts.scoring.vllm_process:VllmProcess",
+    "vllm": "ptts.scoring.vllm_process:start",
     "transformers": "ptts.scoring.transformers_reader:TransformersReader",
 }
 # vLLM must find room for one input of the longest kind, and contexts of 128k are common.
@@ -64,10 +63,9 @@ class Opened:
             self.tokenizer = AutoTokenizer.from_pretrained(self.name, **self.hub_args)
         self.architecture: str = (self.config.architectures or ["model of no stated kind"])[0]
         positions = getattr(self.config.get_text_config(), "max_position_embeddings", None)
-        context = min(
-            filter(None, [positions, self.tokenizer.model_max_length, _LONGEST_BY_DEFAULT])
-        )
-        self.max_length: int = spec.engine_args.get("max_model_len") or context
+        context = min(positions or _LONGEST_BY_DEFAULT, self.tokenizer.model_max_length)
+        asked = spec.engine_args.get("max_model_len")
+        self.max_length: int = asked or min(context, _LONGEST_BY_DEFAULT)
         if positions and self.max_length > positions:
             raise UsageError(f"max_length is {self.max_length}, and {self.name} holds {positions}")
 

@@ -5,39 +5,20 @@ the generator would have to wait. Nor could the second have another GPU, or be c
 """
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 
 from ptts.concurrency.pipe_worker import PipeWorker
-from ptts.core.errors import ModelError, UsageError
+from ptts.core.errors import UsageError
 from ptts.engines.loading import ModelSpec
-from ptts.scoring.reading import Head, Logits, Reading
+from ptts.scoring.reading import Head
 
 _READER = "ptts.scoring.vllm_reader:VllmReader"
 _EXIT_SECONDS = 20
 
 
-class VllmProcess:
-    def __init__(self, spec: ModelSpec, head: Head) -> None:
-        self._name = spec.model
-        variables = environment(spec.device)
-        with self._unless_dead():
-            self._worker = PipeWorker(_READER, spec, head, env=variables, grace=_EXIT_SECONDS)
-        self.close = self._worker.close
-
-    def __call__(self, readings: Sequence[Reading]) -> list[tuple[Logits, int]]:
-        with self._unless_dead():
-            return list(self._worker.ask(readings))
-
-    @contextmanager
-    def _unless_dead(self) -> Iterator[None]:
-        try:
-            yield
-        except EOFError as error:
-            raise ModelError(
-                f"the vLLM process of {self._name} has died, perhaps for want of memory. "
-                "-v shows its log."
-            ) from error
+def start(spec: ModelSpec, head: Head) -> PipeWorker:
+    """A `VllmReader` in a child process."""
+    variables = environment(spec.device)
+    return PipeWorker(spec.model, _READER, spec, head, env=variables, grace=_EXIT_SECONDS)
 
 
 def environment(device: str | None) -> dict[str, str]:

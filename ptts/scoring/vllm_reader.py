@@ -16,7 +16,7 @@ _SHARE_OF_FREE_MEMORY = 0.9
 
 
 class VllmReader:
-    """It words its own errors, as only ours reach the parent of a `VllmProcess`."""
+    """It words its own errors, as a `PipeWorker` passes on only ours."""
 
     def __init__(self, spec: ModelSpec, head: Head) -> None:
         self._head = head

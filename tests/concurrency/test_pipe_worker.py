@@ -1,9 +1,8 @@
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
-from ptts.concurrency.pipe_worker import PipeWorker
+from ptts.concurrency.pipe_worker import PipeWorker, WorkerDiedError
 from ptts.core.errors import UsageError
 
 DIVIDER = """
@@ -34,17 +33,17 @@ def _divider(tmp_path, monkeypatch):
 
 
 def test_it_outlives_our_errors_and_what_is_printed_and_closes_its_function(tmp_path):
-    with closing(PipeWorker("divider:Divider", 6, grace=60)) as worker:
+    with closing(PipeWorker("6", "divider:Divider", 6, grace=60)) as worker:
         with pytest.raises(UsageError, match="negative"):
-            worker.ask(-1)
-        assert worker.ask(3) == 2
-    assert (worker.process.returncode, Path(tmp_path, "closed").exists()) == (0, True)
+            worker(-1)
+        assert worker(3) == 2
+    assert (worker.process.returncode, (tmp_path / "closed").exists()) == (0, True)
 
 
 def test_a_failed_start_is_raised_and_a_crash_ends_the_pipe():
     with pytest.raises(UsageError, match="too low"):
-        PipeWorker("divider:Divider", -1)
-    with closing(PipeWorker("divider:Divider", 6)) as worker:
+        PipeWorker("6", "divider:Divider", -1)
+    with closing(PipeWorker("6", "divider:Divider", 6)) as worker:
         for by in 0, 3:
-            with pytest.raises(EOFError):
-                worker.ask(by)
+            with pytest.raises(WorkerDiedError, match="the process of 6 has died"):
+                worker(by)

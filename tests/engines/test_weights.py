@@ -202,7 +202,7 @@ def test_a_multimodal_models_adapter_needs_the_names_that_vllm_maps(tmp_path):
 def test_a_reward_model_that_lacks_weights_is_refused(tmp_path, monkeypatch, engine):
     from ptts.scoring.vllm_reader import VllmReader
 
-    monkeypatch.setattr(vllm_process, "VllmProcess", VllmReader)
+    monkeypatch.setattr(vllm_process, "start", VllmReader)
     folder = rewrite(tiny.save(tmp_path, "outcome"), without("0.mlp.up_proj"))
     model = RewardModel(ModelOptions(folder, engine, engine_args=ARGUMENTS[engine]).spec, "outcome")
     with pytest.raises(ptts.PttsError, match=r"holds no weights for model\.layers\.0"):

@@ -46,7 +46,7 @@ def vllm_here(monkeypatch):
     """Spares each test the start of a process. The live test goes through one."""
     from ptts.scoring.vllm_reader import VllmReader
 
-    monkeypatch.setattr(vllm_process, "VllmProcess", VllmReader)
+    monkeypatch.setattr(vllm_process, "start", VllmReader)
 
 
 @pytest.mark.usefixtures("vllm_here", "on_vllm")

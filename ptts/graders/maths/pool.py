@@ -6,9 +6,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from queue import Empty, LifoQueue
 
-from ptts.concurrency.pipe_worker import PipeWorker
+from ptts.concurrency.pipe_worker import PipeWorker, WorkerDiedError
 from ptts.core.errors import PttsError
 from ptts.graders.maths.meaning import Meaning, Unknown
+
+_READER = "ptts.graders.maths.worker.limits:LimitedReader"
 
 
 class MathsPool:
@@ -56,8 +58,8 @@ class MathsPool:
     def _read(self, answer: str) -> Meaning:
         worker = self._take()
         try:
-            meaning: Meaning = worker.ask(answer)
-        except EOFError:
+            meaning: Meaning = worker(answer)
+        except WorkerDiedError:
             self._stop(worker)
             if worker.process.wait() == -signal.SIGPROF:
                 return Unknown(f"an answer timed out after {self._seconds:g} s of calculation")
@@ -71,8 +73,8 @@ class MathsPool:
                 self._stop(worker)
             return worker
         try:
-            worker = PipeWorker("ptts.graders.maths.worker.limits:LimitedReader", self._seconds)
-        except EOFError:
+            worker = PipeWorker("the maths grader", _READER, self._seconds)
+        except WorkerDiedError:
             raise PttsError("the maths worker did not start: is mpmath installed?") from None
         self._all.add(worker)
         if self._closed:  # while it was starting
