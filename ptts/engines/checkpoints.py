@@ -12,6 +12,7 @@ from ptts.core.errors import ModelError, UsageError
 
 # A repository may hold the same weights in several of these forms.
 _FORMS = ("model*.safetensors", "*.safetensors", "pytorch_model*.bin", "adapter_model.bin")
+_MARKS = ("config.json", "adapter_config.json", "params.json", "model.safetensors")
 _NOT_FOR_TEXT = re.compile(r"vision|visual|image|audio|speech|projector|\bmtp")
 
 
@@ -39,16 +40,21 @@ def required(model: Any, names: Iterable[str]) -> list[str]:
     return [name for name in names if not any(re.search(each, name) for each in optional)]
 
 
+def cached_folder(model: str, revision: str | None, cache: str | None = None) -> Path | None:
+    """A Hub model's snapshot, if it has been downloaded. The folder is named after its commit."""
+    with suppress(ImportError, OSError, ValueError):  # the last for a name that is no id
+        from huggingface_hub import try_to_load_from_cache
+
+        for name in _MARKS:
+            if isinstance(found := try_to_load_from_cache(model, name, cache, revision), str):
+                return Path(found).parent
+    return None
+
+
 def weight_files(model: str, revision: str | None = None, cache: str | None = None) -> list[Path]:
     """Those in a folder, or those of a Hub model that have been downloaded."""
-    from huggingface_hub import try_to_load_from_cache
-
-    folder = Path(model)
-    if not folder.is_dir():
-        names = ("model.safetensors.index.json", "model.safetensors", "config.json")
-        with suppress(ValueError):  # no id of the Hub's
-            found = (try_to_load_from_cache(model, name, cache, revision) for name in names)
-            folder = next((Path(path).parent for path in found if isinstance(path, str)), folder)
+    if not (folder := Path(model)).is_dir():
+        folder = cached_folder(model, revision, cache) or folder
     return [folder / name for name in _in_one_form([path.name for path in folder.glob("*")])]
 
 

@@ -8,6 +8,8 @@ from functools import cache
 from hashlib import file_digest, sha256
 from pathlib import Path
 
+from ptts.engines.checkpoints import cached_folder
+
 log = logging.getLogger("ptts")
 
 # A trainer's folder also holds optimizer states, logs and earlier checkpoints.
@@ -30,13 +32,7 @@ def weights_of(name: str, revision: str | None = None) -> str | None:
             return _fingerprint(path)
     if revision is not None and _COMMIT.fullmatch(revision := str(revision)):
         return f"commit {revision}"
-    with suppress(ImportError, OSError, ValueError):
-        from huggingface_hub import try_to_load_from_cache
-
-        for part in ("config.json", "adapter_config.json", "params.json"):
-            if isinstance(found := try_to_load_from_cache(name, part, revision=revision), str):
-                return f"commit {Path(found).parent.name}"
-    return None
+    return f"commit {folder.name}" if (folder := cached_folder(name, revision)) else None
 
 
 def _fingerprint(path: Path) -> str:

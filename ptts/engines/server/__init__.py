@@ -2,21 +2,19 @@
 
 import logging
 from contextlib import aclosing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from threading import Event
-from typing import Literal
 
 from ptts.concurrency.loop import LoopThread
 from ptts.core.engine import Capacity, Request
 from ptts.core.errors import ModelError, UnavailableError, UsageError, unknown
-from ptts.core.options import option, parse_options
 from ptts.core.problem import Question
 from ptts.core.sampling import Sampling
 from ptts.engines.chat import ChatFormat
 from ptts.engines.loading import LOGPROBS_MODES, ModelSpec, explained
-from ptts.engines.server.client import Client, Connection, Json, RefusedError
+from ptts.engines.server.client import Client, Json, RefusedError
 from ptts.engines.server.dialects import Chat, Dialect, Ids, Text
 from ptts.engines.server.engine import ServerEngine, Stream
 from ptts.engines.server.pieces import PieceFormat
@@ -26,26 +24,12 @@ log = logging.getLogger("ptts")
 _UNKNOWN_CONTEXT = 131_072
 
 
-@dataclass(frozen=True)
-class _Arguments(Connection):
-    tokenizer: str | None = option(None, "the model's id or folder, if it is not in the cache")
-    dialect: Literal["auto", "ids", "text", "chat"] = option("auto", "the first that works")
-    concurrency: int = option(256, "streams at once", at_least=1)
-    kv_tokens: int = option(2**40, "the server's cache, for admission", at_least=1)
-    max_model_len: int | None = option(None, "if the server does not say", at_least=2)
-    max_logprobs: int = option(20, "the most that the server gives for a token", at_least=0)
-    logprobs_mode: Literal["raw_logprobs", "processed_logprobs"] = option(
-        "raw_logprobs", "what the server was started with"
-    )
-
-
 def connect(spec: ModelSpec) -> ServerEngine:
     if spec.lora:
         raise UsageError("a server has its own adapters: name one with --model")
-    arguments = _Arguments(**parse_options(_Arguments, spec.engine_args, "server engine"))
-    client, thread = Client(spec.base_url or "", arguments), LoopThread("ptts-server")
+    client, thread = Client(spec), LoopThread("ptts-server")
     try:
-        return thread.call(_connect(thread, client, spec, arguments))
+        return thread.call(_connect(thread, client, spec))
     except BaseException:
         thread.call(client.close())
         thread.close()
@@ -54,9 +38,8 @@ def connect(spec: ModelSpec) -> ServerEngine:
 
 def served_model(spec: ModelSpec) -> Json:
     """What the server lists of the model that `connect` would use. Nothing is generated."""
-    arguments = _Arguments(**parse_options(_Arguments, spec.engine_args, "server engine"))
-    once = replace(arguments, retries=0, timeout=min(arguments.timeout, 10))
-    client, thread = Client(spec.base_url or "", once), LoopThread("ptts-server")
+    impatient = replace(spec, engine_args={**spec.engine_args, "retries": 0, "timeout": 10})
+    client, thread = Client(impatient), LoopThread("ptts-server")
     try:
         return thread.call(_model_card(client, spec.model))
     finally:
@@ -64,10 +47,8 @@ def served_model(spec: ModelSpec) -> Json:
         thread.close()
 
 
-async def _connect(
-    thread: LoopThread, client: Client, spec: ModelSpec, arguments: _Arguments
-) -> ServerEngine:
-    card = await _model_card(client, spec.model)
+async def _connect(thread: LoopThread, client: Client, spec: ModelSpec) -> ServerEngine:
+    arguments, card = client.settings, await _model_card(client, spec.model)
     chat = _local_format(spec, card, arguments.tokenizer)
     local: list[Dialect] = [Ids(card["id"], chat), Text(card["id"], chat)] if chat else []
     limits = ("max_tokens", "max_completion_tokens")
@@ -81,13 +62,8 @@ async def _connect(
     extras = [each for each in dialect.optional if not await _trial(client, dialect, each)]
     features = dialect.features | set(extras)
     offered = ", ".join(sorted(features - {"text"}))
-    log.info(
-        "Server: %s at %s, spoken to in %s; it offers %s.",
-        card["id"],
-        client.origin,
-        dialect.name,
-        offered,
-    )
+    where = f"{card['id']} at {client.origin}"
+    log.info("Server: %s, spoken to in %s; it offers %s.", where, dialect.name, offered)
     if chat is None and arguments.dialect == "auto":
         log.info(
             "Forks and probes need the model's tokenizer: --engine-arg tokenizer=ID_OR_FOLDER."
@@ -140,11 +116,11 @@ def _local_format(spec: ModelSpec, card: Json, tokenizer: str | None) -> ChatFor
 
 
 async def _first_spoken(client: Client, dialects: list[Dialect]) -> Dialect:
-    failure: BaseException | None = UsageError("that dialect needs the engine argument tokenizer")
+    failure: BaseException = UsageError("that dialect needs the engine argument tokenizer")
     for dialect in dialects:
-        if (failure := await _trial(client, dialect)) is None:
+        if (error := await _trial(client, dialect)) is None:
             return dialect
-    assert failure is not None
+        failure = error
     raise failure
 
 

@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from random import Random
 from time import time
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import httpx
 
 from ptts.core.errors import ModelError, UnavailableError, describe
-from ptts.core.options import Configurable, option
+from ptts.core.options import Configurable, option, parse_options
+from ptts.engines.loading import ModelSpec
 from ptts.engines.server.endpoint import Endpoint
 
 T = TypeVar("T")
@@ -25,11 +26,22 @@ _LONGEST_MESSAGE = 300
 
 
 @dataclass(frozen=True)
-class Connection(Configurable):
+class Arguments(Configurable):
+    """The server engine's `engine_args`."""
+
     api_key_env: str | None = option(None, "the variable that holds this server's key")
     timeout: float = option(300.0, "seconds of silence after which a request has failed", above=0)
     retries: int = option(3, "further attempts at a request", at_least=0)
     backoff: float = option(0.5, "seconds before the first of them; it doubles", at_least=0)
+    tokenizer: str | None = option(None, "the model's id or folder, if it is not in the cache")
+    dialect: Literal["auto", "ids", "text", "chat"] = option("auto", "the first that works")
+    concurrency: int = option(256, "streams at once", at_least=1)
+    kv_tokens: int = option(2**40, "the server's cache, for admission", at_least=1)
+    max_model_len: int | None = option(None, "if the server does not say", at_least=2)
+    max_logprobs: int = option(20, "the most that the server gives for a token", at_least=0)
+    logprobs_mode: Literal["raw_logprobs", "processed_logprobs"] = option(
+        "raw_logprobs", "what the server was started with"
+    )
 
 
 class RefusedError(ModelError):
@@ -47,10 +59,10 @@ class _FaultError(TransientError):
 
 
 class Client:
-    def __init__(self, base_url: str, settings: Connection) -> None:
-        self._endpoint = endpoint = Endpoint(base_url, settings.api_key_env)
-        self.origin = endpoint.origin
-        self._settings = settings
+    def __init__(self, spec: ModelSpec) -> None:
+        settings = Arguments(**parse_options(Arguments, spec.engine_args, "server engine"))
+        self._endpoint = endpoint = Endpoint(spec.base_url or "", settings.api_key_env)
+        self.origin, self.settings = endpoint.origin, settings
         self._jitter = Random()
         self._http = httpx.AsyncClient(
             base_url=endpoint.url.copy_with(userinfo=b"", query=None),
@@ -70,12 +82,12 @@ class Client:
                 return await attempt()
             except TransientError as error:
                 failures += 1
-                pause = self._settings.backoff * 2 ** (failures - 1) * self._jitter.uniform(1, 1.5)
+                pause = self.settings.backoff * 2 ** (failures - 1) * self._jitter.uniform(1, 1.5)
                 pause = max(pause, error.retry_after or 0)
-                if failures > self._settings.retries:
+                if failures > self.settings.retries:
                     kind = RefusedError if isinstance(error, _FaultError) else UnavailableError
                     raise kind(f"{error} (tried {failures} times)") from None
-                if (error.retry_after or 0) > self._settings.timeout:
+                if (error.retry_after or 0) > self.settings.timeout:
                     raise UnavailableError(
                         f"{error} (it asks for a wait of {pause:.0f} s)"
                     ) from None

@@ -12,7 +12,8 @@ from ptts.core.errors import ModelError, UsageError
 from ptts.core.tokens import Statistics
 from ptts.engines import ENGINES
 from ptts.engines.chat import ChatFormat
-from ptts.engines.loading import explained
+from ptts.engines.loading import explained, find_adapter
+from ptts.engines.vllm.adapter import check_adapter
 from ptts.engines.vllm.cuda_streams import join_stream, settled
 from ptts.engines.vllm.logprobs import LogprobsMode
 from ptts.engines.vllm.sampler_rng import isolate_sampler
@@ -31,21 +32,23 @@ class VllmEngine:
         self,
         llm: Any,
         chat: ChatFormat,
-        adapter: str | None,
+        lora: str | None,
         on_close: Callable[[], None] = lambda: None,
     ) -> None:
         from vllm.lora.request import LoRARequest
         from vllm.sampling_params import RequestOutputKind, SamplingParams
 
+        self._lora = None
+        if lora:
+            folder, _ = find_adapter(lora)
+            check_adapter(lora, folder, llm.llm_engine.vllm_config)
+            self._lora = LoRARequest(folder, crc32(folder.encode()) // 2 + 1, folder)
         self.llm = llm
         self.format = chat
         self._mode = LogprobsMode(llm.llm_engine.vllm_config, _worker(llm))
         self.capacity = _capacity(llm.llm_engine.vllm_config, self._mode.kinds)
         self._params = SamplingParams
         self._deltas = RequestOutputKind.DELTA
-        self._lora = None
-        if adapter:
-            self._lora = LoRARequest(adapter, crc32(adapter.encode()) // 2 + 1, adapter)
         self._on_close = on_close
         self._prefix = f"ptts-{next(_instances)}-"
         self._requests: dict[str, Request] = {}

@@ -18,7 +18,6 @@ from ptts.engines.loading import ModelSpec, find_adapter, hub_arguments
 from ptts.engines.longrope import longrope_threshold, short_context
 from ptts.engines.overrides import environment_defaults, replaced
 from ptts.engines.ray.start import private_ray
-from ptts.engines.vllm.adapter import check_adapter
 from ptts.engines.vllm.engine import VllmEngine
 from ptts.engines.vllm.weight_checks import check_loaded
 from ptts.scheduler.live import default_limit
@@ -117,16 +116,14 @@ def load(spec: ModelSpec) -> VllmEngine:
         return _adopt(spec)
     given = dict(spec.engine_args)
     if spec.speculate:
-        given["speculative_config"] = _speculation(spec.speculate) | given.get(
-            "speculative_config", {}
-        )
+        own = given.get("speculative_config", {})
+        given["speculative_config"] = _speculation(spec.speculate) | own
     chat = ChatFormat(spec.model, spec, given.get("tokenizer"), **hub_arguments(given))
     # Statistics are how vLLM reports preemptions.
     arguments: dict[str, Any] = {"enable_prefix_caching": True, "disable_log_stats": False}
     arguments["use_tqdm_on_load"] = sys.stderr.isatty()
-    adapter = None
     if spec.lora:
-        adapter, rank = find_adapter(spec.lora)
+        _, rank = find_adapter(spec.lora)
         max_rank = next((size for size in _LORA_RANKS if size >= rank), rank)
         arguments |= {"enable_lora": True, "max_lora_rank": max_rank}
     arguments |= with_device_defaults(given)
@@ -137,9 +134,7 @@ def load(spec: ModelSpec) -> VllmEngine:
     with ExitStack() as unless_sound:
         unless_sound.callback(OWNED.release)
         check_loaded(llm.llm_engine.vllm_config)
-        if spec.lora and adapter:
-            check_adapter(spec.lora, adapter, llm.llm_engine.vllm_config)
-        engine = VllmEngine(llm, chat, adapter, on_close=OWNED.release)
+        engine = VllmEngine(llm, chat, spec.lora, on_close=OWNED.release)
         unless_sound.pop_all()
     return engine
 
@@ -194,12 +189,7 @@ def _adopt(spec: ModelSpec) -> VllmEngine:
         log.warning("vLLM's CPU build can crash on seeds: set enable_chunked_prefill=False.")
     model = config.model_config
     hub_args = {"revision": model.revision, "trust_remote_code": model.trust_remote_code}
-    chat = ChatFormat(model.model, spec, model.tokenizer, **hub_args)
-    adapter = None
-    if spec.lora:
-        adapter, _ = find_adapter(spec.lora)
-        check_adapter(spec.lora, adapter, config)
-    return VllmEngine(llm, chat, adapter)
+    return VllmEngine(llm, ChatFormat(model.model, spec, model.tokenizer, **hub_args), spec.lora)
 
 
 def with_device_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -240,7 +230,11 @@ def _cpu_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _settings_for(arguments: Mapping[str, Any]) -> dict[str, str]:
-    settings = _one_machine(arguments)
+    settings = {}
+    if not _uses_ray(arguments) and arguments.get("nnodes", 1) <= 1:
+        # No other machine has to reach vLLM's dozen listening ports.
+        loopback = "lo" if os.uname().sysname == "Linux" else "lo0"
+        settings = {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": loopback}
     sizes = (value for key, value in arguments.items() if key.endswith("_parallel_size"))
     if any(size != 1 for size in sizes) and not log.isEnabledFor(logging.DEBUG):
         settings["VLLM_LOGGING_LEVEL"] = "ERROR"  # a worker's log alone says why it failed
@@ -257,14 +251,6 @@ def _find_own_tools() -> None:
 
 def _uses_ray(arguments: Mapping[str, Any]) -> bool:
     return "ray" in map(arguments.get, ("distributed_executor_backend", "data_parallel_backend"))
-
-
-def _one_machine(arguments: Mapping[str, Any]) -> dict[str, str]:
-    """Keeps vLLM's dozen listening ports on loopback, unless other machines must reach them."""
-    if _uses_ray(arguments) or arguments.get("nnodes", 1) > 1:
-        return {}
-    loopback = "lo" if os.uname().sysname == "Linux" else "lo0"
-    return {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": loopback}
 
 
 def _environment(extra: Mapping[str, str]) -> AbstractContextManager[None]:
