@@ -11,9 +11,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import nan
 from random import Random
-from typing import Any, Literal, NoReturn
+from typing import Any, NoReturn
 
-from ptts.core.engine import LogprobsKind
 from ptts.core.errors import UsageError
 from ptts.core.families import thinking_of
 from ptts.core.options import Configurable, option, parse_options
@@ -29,7 +28,7 @@ from ptts.runtime.conditions import first_hit, new_watch
 from ptts.runtime.context import PAPER_SCALE
 from ptts.runtime.playback import Playback
 from ptts.runtime.problem_state import ProblemState
-from ptts.runtime.source import Generation, Piece, Place, StartRequest
+from ptts.runtime.source import Finish, Generation, Piece, Place, StartRequest
 
 _MOST_OPEN = 64
 # What each sample must hold for a recording to have a feature.
@@ -53,7 +52,6 @@ class _Arguments(Configurable):
 
 class ReplayModel:
     name = "replay"
-    logprobs: tuple[LogprobsKind, ...] = ("raw",)
     features = ENGINES[name].features
 
     def __init__(self, spec: ModelSpec) -> None:
@@ -113,7 +111,7 @@ class ReplaySource:
         )
         if ignored := sorted(problem.run.sampling.keys() - {"max_tokens"}):
             problem.note(f"a recording is as it was sampled, whatever {' and '.join(ignored)} say")
-        self.playback = Playback()
+        self.playback: Playback = Playback()
         self.generations: list[ReplayGeneration] = []
         self._undrawn = list(recording.samples)
         Random(derive_seed(problem.seed, "replay")).shuffle(self._undrawn)
@@ -150,13 +148,9 @@ class ReplayGeneration:
 
     def __init__(self, source: ReplaySource, sample: Sample) -> None:
         self.length = 0
-        self.finish: Literal["end", "cutoff", "halt"] | None = "halt"
+        self.finish: Finish | None = "halt"
         self._source = source
-        self._sample = sample
-
-    @property
-    def reward(self) -> float | None:
-        return self._sample.reward
+        self._sample, self.reward = sample, sample.reward
 
     @cached_property
     def tokens(self) -> Tokens:

@@ -13,6 +13,7 @@ from ptts.runtime.playback import Playback
 
 Place = tuple[int, ...]
 """A trace's place in its problem's tree. Places give the order of samples, and their seeds."""
+Finish = Literal["end", "cutoff", "halt"]
 
 
 class Splice(NamedTuple):
@@ -28,26 +29,19 @@ Piece = str | int | Splice
 class Generation(Protocol):
     """All that has been decoded for one trace, which may be more than its strategy has seen."""
 
-    @property
-    def length(self) -> int: ...
-
-    @property
-    def finish(self) -> Literal["end", "cutoff", "halt"] | None:
-        """Why it stopped; None while it decodes."""
+    length: int
+    finish: Finish | None
+    """Why it stopped; None while it decodes."""
+    prompt_ids: Sequence[int]
+    reward: float | None
+    """What a reward model gave the whole trace, where a recording has kept that."""
 
     @property
     def tokens(self) -> Tokens: ...
 
     @property
-    def prompt_ids(self) -> Sequence[int]: ...
-
-    @property
     def inserted(self) -> Sequence[range]:
         """The positions of tokens that were given and not sampled."""
-
-    @property
-    def reward(self) -> float | None:
-        """What a reward model gave the whole trace, where a recording has kept that."""
 
     def decode(self, clock: Clock, limit: int | None, halt: Condition | None) -> None: ...
 
@@ -92,21 +86,12 @@ class StartRequest:
 class TraceSource(Protocol):
     """One problem's supply of generations. It writes what they cost to that problem's bill."""
 
-    @property
-    def features(self) -> frozenset[str]: ...
-
-    @property
-    def max_tokens(self) -> int: ...
-
-    @property
-    def length_scale(self) -> int: ...
-
-    @property
-    def instruction(self) -> str: ...
-
-    @property
-    def playback(self) -> Playback | None:
-        """None for a live model, which sets the pace itself."""
+    features: frozenset[str]
+    max_tokens: int
+    length_scale: int
+    instruction: str
+    playback: Playback | None
+    """None for a live model, which sets the pace itself."""
 
     def encode(self, text: str) -> list[int]: ...
 

@@ -9,7 +9,6 @@ from time import perf_counter
 from typing import Protocol
 
 from ptts.concurrency.functions import contained
-from ptts.core.engine import LogprobsKind
 from ptts.core.errors import EngineLostError, UsageError, describe
 from ptts.core.grader import Graders
 from ptts.core.problem import Problem
@@ -37,7 +36,6 @@ class Model(Changeable, Protocol):
 
     name: str
     features: frozenset[str]
-    logprobs: tuple[LogprobsKind, ...]
 
     async def open(self, state: ProblemState, recording: Recording | None) -> TraceSource:
         """Wait until there is room for one more problem. Raising refuses the whole run."""

@@ -15,7 +15,7 @@ from ptts.core.tokens import DECODE_CONTEXT, Condition, Statistics, Tokens, Watc
 from ptts.runtime.clock import Clock
 from ptts.runtime.conditions import Strings, new_watch
 from ptts.runtime.problem_state import ProblemState
-from ptts.runtime.source import Generation, Piece, Place, Splice
+from ptts.runtime.source import Finish, Generation, Piece, Place, Splice
 from ptts.scheduler.admission import CacheUser, ProblemQueue
 from ptts.scheduler.driver import Stops
 from ptts.scheduler.lengths import Lengths
@@ -78,9 +78,9 @@ class LiveGeneration:
     ) -> None:
         self.tokens = tokens
         self.length = len(tokens.ids)
-        self.finish: Literal["end", "cutoff", "halt"] | None = "halt"
+        self.finish: Finish | None = "halt"
         self.inserted: list[range] = []
-        self.prompt_ids = prompt.ids
+        self.prompt_ids: Sequence[int] = prompt.ids
         self.parent = parent
         self.reward: float | None = None
         self.is_verdict = False

@@ -11,6 +11,7 @@ from ptts.core.problem import Question
 from ptts.core.recording import Recording
 from ptts.core.sampling import Sampling
 from ptts.core.tokens import Tokens
+from ptts.runtime.playback import Playback
 from ptts.runtime.problem_state import ProblemState
 from ptts.runtime.source import Generation, Place, StartRequest
 from ptts.scheduler.admission import Scheduler
@@ -35,7 +36,6 @@ class LiveModel:
         self.scheduler = Scheduler(load, loop)
         self.engine = self.scheduler.driver.engine
         self.name, self.features = self.engine.name, self.engine.features
-        self.logprobs = self.engine.capacity.logprobs
         recommended = self.engine.format.sampling
         limit = default_limit(recommended.max_tokens, self.engine.capacity.context_length)
         self.sampling = replace(recommended, max_tokens=limit)
@@ -81,7 +81,7 @@ class LiveModel:
 
 
 class LiveSource:
-    playback = None
+    playback: Playback | None = None
 
     def __init__(self, model: LiveModel, problem: ProblemState) -> None:
         self.model = model

@@ -14,7 +14,6 @@ class ReplicaPool:
     def __init__(self, replicas: Sequence[LiveModel]) -> None:
         self._replicas = replicas
         self.name, self.features = replicas[0].name, replicas[0].features
-        self.logprobs = replicas[0].logprobs
 
     async def open(self, problem: ProblemState, recording: Recording | None) -> LiveSource:
         """Of the replicas that have room first, the least busy takes the problem."""
