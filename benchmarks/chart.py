@@ -9,7 +9,7 @@ from statistics import fmean
 from tempfile import TemporaryDirectory
 
 from ptts.eval.charts import Series, accuracy_against_cost, series_of
-from ptts.eval.evaluation import evaluate
+from ptts.eval.evaluation import Evaluation
 from ptts.eval.findings import Point
 from ptts.eval.folder import open_folder
 from ptts.eval.metrics import Estimate
@@ -62,7 +62,7 @@ def _replay(path: Path, sweep: Sweep) -> list[Series]:
         TemporaryDirectory() as scratch,
         open_folder(Path(scratch), {}, overwrite=False) as journal,
     ):
-        findings = evaluate(sweep, problems, {"engine": "replay"}, journal)
+        findings = Evaluation(sweep, problems, {"engine": "replay"}, journal).run()
     if findings.failed:
         raise SystemExit("\n".join([f"{path}:", *findings.notes]))
     return series_of(findings)

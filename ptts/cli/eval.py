@@ -83,7 +83,7 @@ def evaluate_strategies(
     """
     from ptts.cli.progress import errors_console, progress
     from ptts.cli.running import saying_how_to_resume
-    from ptts.eval.evaluation import evaluate
+    from ptts.eval.evaluation import Evaluation
     from ptts.eval.folder import REPORT, SUMMARY, open_folder, save
     from ptts.eval.settings import run_settings
     from ptts.eval.sweep import Sweep, plan_cells
@@ -93,6 +93,7 @@ def evaluate_strategies(
     with reserved_stdout() as stdout:
         cells = plan_cells(strategies, budgets, **plugins, engine=model["engine"])
         model = checked_models(model, [cell.plan for cell in cells])
+        sweep = Sweep(cells=cells, **how)
         plans = {f"{cell.plan.name}, n = {cell.n}": cell.plan for cell in cells}
         with open_problems(problems, **reading) as chosen:
             settings = run_settings("eval", chosen, model, sweep=plans, **how)
@@ -100,7 +101,7 @@ def evaluate_strategies(
                 open_folder(output, settings, overwrite=overwrite) as journal,
                 saying_how_to_resume(True),
             ):
-                findings = evaluate(Sweep(cells=cells, **how), chosen, model, journal, progress)
+                findings = Evaluation(sweep, chosen, model, journal, progress).run()
                 if findings.succeeded:
                     save(findings, journal.sidecar, output)
         if findings.succeeded:

@@ -70,10 +70,10 @@ def _table(found: Tuning, cost: str) -> list[str]:
 
 
 def _verdict(found: Tuning, points: float) -> list[str]:
-    (_, vote), held_out = found.tried[0], found.held_out
+    (baseline, vote), held_out = found.tried[0], found.held_out
     mean, low, high = (100 * share for share in vars(found.difference).values())
     lines = [
-        f"On problems held out of the choice, against a vote of {found.baseline.n}:",
+        f"On problems held out of the choice, against a vote of {baseline.n}:",
         f"  {mean:+z.1f} points (95% interval {low:+z.1f} to {high:+z.1f}), for "
         f"{_share(held_out, vote, 'generated')} and {_share(held_out, vote, 'sequential')} tokens.",
     ]

@@ -32,30 +32,19 @@ ATTEMPT_FORMAT = 1
 _DEFAULT_TIMELINES = 3
 
 
-def evaluate(
-    sweep: Sweep,
-    problems: ProblemSet,
-    model: Mapping[str, Any],
-    journal: Journal,
-    progress: Progress = lambda *_: nullcontext(lambda: None),
-) -> Findings:
-    """`model` holds the arguments of the `Solver`, which is made only if there is work left."""
-    with ExitStack() as stack:
-        return _Evaluation(sweep, problems, model, journal, progress, stack).run()
+class Evaluation:
+    """`model` holds the arguments of the `Runner`, which is made only if there is work left."""
 
-
-class _Evaluation:
     def __init__(
         self,
         sweep: Sweep,
         problems: ProblemSet,
         model: Mapping[str, Any],
         journal: Journal,
-        progress: Progress,
-        stack: ExitStack,
+        progress: Progress = lambda *_: nullcontext(lambda: None),
     ) -> None:
         self._sweep, self._problems, self._model = sweep, problems, model
-        self._journal, self._progress, self._stack = journal, progress, stack
+        self._journal, self._progress, self._stack = journal, progress, ExitStack()
         self._live = not entry_of(model.get("engine")).recorded
         self._seed: int = model.get("seed", 0)
         self._trials: dict[str, Trial] = {}
@@ -71,15 +60,16 @@ class _Evaluation:
 
     def run(self) -> Findings:
         cells, most = self._sweep.cells, _samples(self._scarcest)
-        self._check_recording(cells)
-        for cell in cells:
-            self._trials[cell.trial] = Trial(cell.plan, self._graded, self._sweep.repeats)
-        curve = self._finish_with_baseline(min(max(cell.n for cell in cells), most)).curve
-        # A strategy that works in rounds can cost more than a vote of its n.
-        excess = max(_cost_ratio(trial, curve) for trial in self._trials.values())
-        if excess > 1 + COST_TOLERANCE and curve.width < most:
-            width = self._begun_near(int(min(ceil(curve.width * excess), most)))
-            curve = self._finish_with_baseline(width).curve
+        with self._stack:
+            self._check_recording(cells)
+            for cell in cells:
+                self._trials[cell.trial] = Trial(cell.plan, self._graded, self._sweep.repeats)
+            curve = self._finish_with_baseline(min(max(cell.n for cell in cells), most)).curve
+            # A strategy that works in rounds can cost more than a vote of its n.
+            excess = max(_cost_ratio(trial, curve) for trial in self._trials.values())
+            if excess > 1 + COST_TOLERANCE and curve.width < most:
+                width = self._begun_near(int(min(ceil(curve.width * excess), most)))
+                curve = self._finish_with_baseline(width).curve
         if not self._adding:
             self._provenance.check_finished()
         return gather(self._sweep, self._trials, curve, self._description())

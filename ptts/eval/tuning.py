@@ -57,7 +57,6 @@ class Means:
 class Tuning:
     chosen: Setting
     flags: str
-    baseline: Setting
     tried: Sequence[tuple[Setting, Means]]
     """The baseline first."""
     held_out: Means
@@ -176,7 +175,7 @@ def tune(
     held_out = cross_validated(means, folds, max_drop, cost)
     difference = paired_difference(*(_by_question(problems, m.right) for m in (held_out, means[0])))
     flags = _flags(chosen, recordings, length_scale)
-    return Tuning(chosen, flags, settings[0], tried, held_out, difference, repeats, skipped)
+    return Tuning(chosen, flags, tried, held_out, difference, repeats, skipped)
 
 
 def _by_question(problems: Sequence[Problem], right: Scores) -> Scores:

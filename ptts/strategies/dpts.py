@@ -47,7 +47,8 @@ class Dpts(TreeSearch):
                 if not (node.trace.finished or node in done or node.score == NO_SCORE)
             )
             batch = self._batch(ctx, exploiters, pool, step)
-            if not batch or (len(finished) >= self.paths and max(finished) > _best(batch)):
+            highest = max((node.score for node in batch), default=NO_SCORE)
+            if not batch or (len(finished) >= self.paths and max(finished) > highest):
                 reason = "no-better-node"
                 break
             exploiting = max(len(exploiters), int(len(batch) * self.exploit))
@@ -122,7 +123,3 @@ class _Confidence:
             insort(peers := self._by_depth[len(trace.place)], mean)
             steps.append((peers, mean))
         return [(bisect_left(*step) + bisect_right(*step)) / (2 * len(step[0])) for step in steps]
-
-
-def _best(nodes: Sequence[Node]) -> float:
-    return max(node.score for node in nodes)
