@@ -30,7 +30,7 @@ def run_script(job: Job) -> int:
     for thread in threading.enumerate():
         if thread is not threading.current_thread() and not thread.daemon:
             thread.join()
-    atexit._run_exitfuncs()  # noqa: SLF001, RUF100 - there is no public way, and os._exit skips them
+    atexit._run_exitfuncs()  # noqa: SLF001 - there is no public way, and os._exit skips them
     for stream in (sys.stdout, sys.__stdout__):
         with suppress(AttributeError, ValueError):  # replaced or closed
             stream.flush()  # type: ignore[union-attr]
