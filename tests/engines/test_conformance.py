@@ -34,7 +34,9 @@ class Bench:
         return self.engine.format.prompt(Question(text))[0]
 
     def add(self, prompt, max_tokens=6, sampling=GREEDY, seed=0, logprobs=None):
-        request = Request(next(IDS), prompt, sampling, max_tokens, seed, logprobs, True)
+        request = Request(
+            next(IDS), prompt, sampling, max_tokens, seed, logprobs, alternatives=True
+        )
         self.call("add", request)
         self.open.add(request.id)
         return request.id

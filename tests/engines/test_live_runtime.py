@@ -70,12 +70,12 @@ def test_a_probe_reads_the_answer_that_a_prefix_has_reached(live):
     assert live.solve(["What is 7 + 5?"], as_strategy(body), temperature=0)[0].error is None
 
 
-@pytest.mark.model
+@pytest.mark.live
 def test_a_run_finishes_in_a_vllm_cache_too_small_for_it():
     small = {"block_size": 32, "num_gpu_blocks_override": 9, "max_model_len": 128}
     arguments = {**small, "kv_cache_memory_bytes": 2**27}
     with ptts.Solver(DEMO_MODEL, engine="vllm", engine_args=arguments) as solver:
-        [result] = solver.solve([STORY], "vote", n=8, max_tokens=60, temperature=0)
+        [result] = solver.solve([STORY], "vote", n=8, max_tokens=60, temperature=0.01)
         assert (result.error, result.usage.generated_tokens) == (None, 8 * 60)
         assert solver.preemptions > 0
         assert requests_held(solver) == 0
