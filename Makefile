@@ -1,7 +1,8 @@
 # Each target sets up what it needs in .venv. They need only Python 3.11 or later, and make.
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := UV_SYSTEM_CERTS=1 $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode
+COMPILE := --compile-bytecode
+INSTALL := UV_SYSTEM_CERTS=1 $(BIN)/uv pip install --quiet --python $(BIN)/python $(COMPILE)
 HAS_GPU := $(shell nvidia-smi -L >/dev/null 2>&1 && echo yes)
 CHECK_GPU := $(if $(HAS_GPU),$(BIN)/python scripts/check_gpu.py)
 

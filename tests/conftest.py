@@ -1,6 +1,7 @@
 import os
 import re
 import signal
+from copy import copy
 from functools import cache
 from pathlib import Path
 
@@ -19,8 +20,9 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
-# A test is marked `model` if it has one of these fixtures, or its file has such a line.
-MODEL_FIXTURES = {"live", "on_vllm", "on_transformers", "tiny_model", "tiny_reward"}
+# Markers follow from these, and from the fixture `data`.
+LIVE_FIXTURES = {"live", "on_vllm", "on_transformers"}
+TINY_FIXTURES = {"tiny_model", "tiny_reward"}
 HEAVY_IMPORT = re.compile(r"^(import|from) (torch|transformers|peft|vllm)\b", re.MULTILINE)
 
 
@@ -45,7 +47,13 @@ def pytest_ignore_collect(collection_path, config):
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if MODEL_FIXTURES & set(item.fixturenames) or imports_torch(item.path):
+        if LIVE_FIXTURES & set(item.fixturenames):
+            item.add_marker(pytest.mark.live)
+        if (
+            item.get_closest_marker("live")
+            or TINY_FIXTURES & set(item.fixturenames)
+            or imports_torch(item.path)
+        ):
             item.add_marker(pytest.mark.model)
         if "data" in item.fixturenames:
             item.add_marker(pytest.mark.slow)
@@ -81,14 +89,21 @@ def data():
     return Path(folder)
 
 
+@pytest.fixture(scope="session")
+def _tokenizer():
+    from transformers import AutoTokenizer
+
+    return AutoTokenizer.from_pretrained(DEMO_MODEL)
+
+
 @pytest.fixture
-def tiny_model(tmp_path):
+def tiny_model(tmp_path, _tokenizer):
     """Saves a model of random weights with the small model's tokenizer; returns its folder."""
     import torch
-    from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+    from transformers import AutoConfig, AutoModelForCausalLM
 
     def save(kind="llama", template=..., generation=None, weights=True, **config):
-        tokenizer = AutoTokenizer.from_pretrained(DEMO_MODEL)
+        tokenizer = copy(_tokenizer)
         if template is not ...:
             tokenizer.chat_template = template
         sizes = {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 2}

@@ -90,7 +90,7 @@ def test_of_the_traces_with_the_winning_answer_a_whole_one_is_shown():
     assert (result.text, result.stop_reason, result.confidence) == (says(7), "finished", 1)
 
 
-@pytest.mark.model
+@pytest.mark.live
 def test_embeddings_find_the_reply_nearest_in_meaning():
     replies = ["Taxes rose in May.", "A dog ran.", "The puppy was running.", "A hound sprinted."]
     options = {"aggregator.measure": "embedding"}

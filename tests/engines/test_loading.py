@@ -136,7 +136,7 @@ print(json.dumps([engine.name, result.correct, kept, sum(drafts) > 0]))
 """
 
 
-@pytest.mark.model
+@pytest.mark.live
 def test_a_script_speculates_with_no_main_guard_and_keeps_its_stdout_and_random_state(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT % SMALL)
     child = subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True, text=True)

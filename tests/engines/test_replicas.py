@@ -179,6 +179,7 @@ def test_two_real_replicas_give_each_problem_once_when_one_is_killed(tiny_model,
     home = {
         "HOME": str(tmp_path),
         "HF_HUB_OFFLINE": "1",
+        "RAY_worker_niceness": "0",  # or its workers would starve beside other tests
         "PYTHONPATH": str(Path(ptts.__file__).parents[1]),
     }
     ended = subprocess.run(

@@ -11,7 +11,7 @@ from tests.scripted import as_strategy
 from tests.served import eventually
 from tests.vllm_server import vllm_server
 
-pytestmark = pytest.mark.model
+pytestmark = pytest.mark.live
 
 STORY = "Tell a very long story about a lighthouse keeper."
 

@@ -103,7 +103,7 @@ def test_focal_loss_is_the_papers():
     assert loss.item() == pytest.approx(-(0.25 * 0.2**2 * log(0.8) + 0.75 * 0.8**2 * log(0.2)) / 2)
 
 
-@pytest.mark.model
+@pytest.mark.live
 def test_a_trained_judge_learns_a_plain_signal_and_steers_deepprune(cli, tmp_path):  # noqa: F811
     def text(answer):
         return ("I am sure. " if answer == "1" else "I am lost. ") * 2

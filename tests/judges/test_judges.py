@@ -93,13 +93,13 @@ def test_bad_options_are_refused_before_anything_loads(spec, options, message):
         JUDGES.build(spec, options)
 
 
-@pytest.mark.model
+@pytest.mark.live
 def test_a_real_nli_model_joins_paraphrases():
     texts = ["It is Paris.", "The capital is Paris.", "It is Lyon."]
     assert compared("entailment", texts, "What is the capital of France?")[0] == [True, False]
 
 
-@pytest.mark.model
+@pytest.mark.live
 def test_of_a_long_pair_the_end_is_read():
     classify = PairClassifier("cross-encoder/ms-marco-MiniLM-L6-v2").load()
     pairs = [(start * 50 + "well " * 520, "so") for start in ("cat ", "war ")]
@@ -143,7 +143,7 @@ def test_a_pair_that_does_not_fit_the_generators_context_counts_as_different():
     assert "too long" in run(engine, body).notes[0]
 
 
-@pytest.mark.model
+@pytest.mark.live
 def test_an_embedding_stands_for_all_of_a_long_text():
     opening = "Let us read the problem again with care. " * 30
     endings = "The cat sleeps on a warm mat. " * 60, "Interest rates rose in the spring. " * 60

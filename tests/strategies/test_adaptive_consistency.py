@@ -50,7 +50,7 @@ def test_a_wider_field_is_refilled_and_what_still_runs_is_cancelled(jitter):
 
 
 def test_live(live):
-    [result] = live.solve(["What is 2 + 2?"], "adaptive-consistency", n=5, max_tokens=32, seed=0)
+    [result] = live.solve(["What is 2 + 2?"], "adaptive-consistency", n=5, max_tokens=12, seed=0)
     assert result.error is None
     assert 4 <= result.usage.traces_started <= 5
     assert result.usage.sequential_tokens == result.usage.generated_tokens

@@ -11,7 +11,7 @@ from ptts.solver.plan import make_plan
 from ptts.verifiers import latent
 from tests.scripted import ScriptedEngine
 
-pytestmark = pytest.mark.model
+pytestmark = pytest.mark.live
 
 GPT2 = "openai-community/gpt2"
 MARKERS = ["<|start-latent|>", "<|latent|>", "<|end-latent|>"]
