@@ -9,10 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from math import floor
-from typing import Any
 
 from ptts.core.errors import ModelError
-from ptts.core.needs import Helper
 from ptts.engines import GPU_MODEL
 from ptts.engines.checkpoints import weight_bytes
 from ptts.engines.loading import ModelSpec, spec_of
@@ -20,7 +18,7 @@ from ptts.engines.selection import vllm_obstacle
 
 log = logging.getLogger("ptts")
 
-SHARE = "gpu_memory_utilization"
+_SHARE = "gpu_memory_utilization"
 _GIB = 2**30
 # vLLM's default up to 0.32. What it leaves holds an embedder or a cross-encoder.
 _USABLE = 0.92
@@ -30,35 +28,23 @@ _FIRST_GPU = (None, "cuda", "cuda:0")
 
 
 @dataclass(frozen=True)
-class Beside:
-    """As the main model's `gpu_memory_utilization`: what these helpers, and no others, leave."""
-
-    helpers: tuple[Helper[Any, Any], ...]
-
-
-@dataclass(frozen=True)
 class _Claim:
     weights: float = 0
     room: float | None = None
     """To work in. None for an equal part of all that is left."""
 
 
-def parted(spec: ModelSpec) -> tuple[ModelSpec, Beside | None]:
-    arguments = dict(spec.engine_args)
-    beside = arguments.pop(SHARE) if isinstance(arguments.get(SHARE), Beside) else None
-    return replace(spec, engine_args=arguments), beside
-
-
-def with_shares(specs: Sequence[ModelSpec], beside: Beside | None) -> list[ModelSpec]:
-    """The same models, each vLLM with its share unless the user has set one."""
+def with_shares(specs: Sequence[ModelSpec], known: Sequence[object] | None) -> list[ModelSpec]:
+    """The same models, each vLLM with its share unless the user has set one. `known` are all the
+    helpers that will be loaded, or None if later calls may name any."""
     specs = list(specs)
-    helpers = [h for h in beside.helpers if spec_of(h).device in _FIRST_GPU] if beside else []
+    helpers = [helper for helper in known or () if spec_of(helper).device in _FIRST_GPU]
     local = [spec for spec in specs if isinstance(spec.engine, str) and spec.entry.local]
     unset = [spec for spec in local if spec.entry.reserves_gpu and _share_of(spec) is None]
     alone = len(local) == 1 and not helpers
-    if not unset or (alone and beside) or (total := gpu_memory()) is None:
+    if not unset or (alone and known is not None) or (total := gpu_memory()) is None:
         return specs
-    if alone:  # a later call may name a verifier
+    if alone:
         return [_given(spec, _USABLE) if spec in unset else spec for spec in specs]
 
     claims = [_claim(spec, total) for spec in local]
@@ -68,7 +54,7 @@ def with_shares(specs: Sequence[ModelSpec], beside: Beside | None) -> list[Model
     for spec, claim in zip(local, claims, strict=False):
         if spec in unset:
             share = floor(1000 * (claim.weights + cache) / total) / 1000
-            log.info("%s shares the GPU: %s=%s.", spec.model or GPU_MODEL, SHARE, share)
+            log.info("%s shares the GPU: %s=%s.", spec.model or GPU_MODEL, _SHARE, share)
             specs[specs.index(spec)] = _given(spec, share)
     return specs
 
@@ -94,7 +80,7 @@ def _cache_each(claims: Sequence[_Claim], total: int) -> float:
         raise ModelError(
             f"these models need more than {weights / _GIB:.1f} GiB, and their GPU has "
             f"{total / _GIB:.1f}. Choose smaller ones, give a verifier another device, serve a "
-            f"role elsewhere, or divide it yourself with each one's engine argument {SHARE}."
+            f"role elsewhere, or divide it yourself with each one's engine argument {_SHARE}."
         )
     equal = spare / sum(claim.room != 0 for claim in claims)
     rooms = [min(claim.room, equal) for claim in claims if claim.room is not None]
@@ -112,11 +98,11 @@ def _claim(spec: ModelSpec, total: int, room: float | None = None) -> _Claim:
 
 
 def _share_of(spec: ModelSpec) -> float | None:
-    share: float | None = spec.engine_args.get(SHARE)
+    share: float | None = spec.engine_args.get(_SHARE)
     if spec.is_loaded:
         return spec.model.llm_engine.vllm_config.cache_config.gpu_memory_utilization or 1.0
     return share
 
 
 def _given(spec: ModelSpec, share: float) -> ModelSpec:
-    return replace(spec, engine_args={**spec.engine_args, SHARE: share})
+    return replace(spec, engine_args={**spec.engine_args, _SHARE: share})

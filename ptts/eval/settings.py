@@ -17,7 +17,7 @@ _CAPACITY = frozenset(
     {
         *("replicas", "pipeline_parallel_size", "tensor_parallel_size", "unsafe_code"),
         *("enforce_eager", "gpu_memory_utilization", "kv_cache_memory_bytes", "kv_tokens"),
-        *("max_num_batched_tokens", "max_num_seqs", "function_timeout"),
+        *("max_num_batched_tokens", "max_num_seqs", "function_timeout", "helpers"),
         *("api_key_env", "backoff", "concurrency", "retries", "timeout"),
     }
 )
@@ -35,7 +35,7 @@ def run_settings(
 
     Options are taken from the plan as resolved, so naming a default changes nothing.
     """
-    if model.get("base_url"):
+    if model.get("base_url") and model.get("engine", "auto") == "auto":
         model = {**model, "engine": "server"}
     settings = {"command": command, "input": {"problems": len(problems), "sha256": problems.digest}}
     settings |= _described(plan or {}) | _described({**model, **more})

@@ -16,7 +16,7 @@ from ptts.core.needs import n_of
 from ptts.core.options import whole_number
 from ptts.core.sampling import Sampling
 from ptts.engines import ENGINES, PREFERRED, check_engine, check_features, engines_for
-from ptts.engines.gpu_shares import SHARE, Beside, parted, with_shares
+from ptts.engines.gpu_shares import with_shares
 from ptts.engines.loading import ModelSpec, announced
 from ptts.engines.replay import ReplayModel
 from ptts.engines.selection import load_engine
@@ -38,18 +38,18 @@ class Models:
         spec: ModelSpec,
         replicas: int,
         roles: Mapping[str, Any],
+        helpers: Sequence[object] | None,
         loop: asyncio.AbstractEventLoop,
     ) -> None:
         replicas = whole_number("replicas", replicas, 1)
         if spec.entry.recorded and (replicas > 1 or roles or spec.speculate or spec.lora):
             raise UsageError("a replay has no model: no replicas, roles, speculation or adapter")
-        spec, beside = parted(spec)
         role_specs = _role_specs(roles, spec)
         asked = [spec]
         for each in chain(*role_specs.values()):
             if each not in asked:  # a model that is named twice is loaded once
                 asked.append(each)
-        self.spec, *others = with_shares(asked, beside)
+        self.spec, *others = with_shares(asked, helpers)
         self._loop = loop
         self._live_models: list[LiveModel] = []
         with ExitStack() as self._stack:
@@ -135,8 +135,8 @@ def checked_models(
     """A command's model flags, once it is known that they serve its plans. Nothing is loaded.
 
     Where a plan needs what vLLM lacks, `auto` becomes the first local engine that has it. Unless
-    the models are `open_to_all` strategies, each role must be one that a plan has. The main model
-    is told which helpers it must leave room for.
+    the models are `open_to_all` strategies, each role must be one that a plan has. The plans'
+    `helpers` are added, for which the models must leave room on the GPU.
     """
     main = ModelSpec(engine=flags["engine"], base_url=flags.get("base_url"))
     wanted = dict.fromkeys(role for plan in plans for role in plan.needs.roles)
@@ -159,8 +159,7 @@ def checked_models(
         for name in [engine, *role_models]:
             check_engine(name, plan.needs, plan.name)
     helpers = dict.fromkeys(helper for plan in plans for helper in plan.needs.helpers)
-    arguments = {SHARE: Beside(tuple(helpers)), **(flags.get("engine_args") or {})}
-    return {**flags, "engine": engine, "engine_args": arguments}
+    return {**flags, "engine": engine, "helpers": tuple(helpers)}
 
 
 def check_variety(plan: Plan, sampling: Mapping[str, Any]) -> None:
@@ -176,7 +175,7 @@ def check_variety(plan: Plan, sampling: Mapping[str, Any]) -> None:
 def model_specs(flags: Mapping[str, Any]) -> dict[str, ModelSpec]:
     """What a command's model flags would load: `main`, and each role's as `ROLE.0` and so on."""
     given = {spec.name: flags[spec.name] for spec in fields(ModelSpec) if flags.get(spec.name)}
-    role_specs = _role_specs(flags.get("roles") or {}, main := parted(ModelSpec(**given))[0])
+    role_specs = _role_specs(flags.get("roles") or {}, main := ModelSpec(**given))
     role_models = {
         f"{role}.{at}": one for role, each in role_specs.items() for at, one in enumerate(each)
     }

@@ -7,7 +7,15 @@ import asyncio
 import atexit
 import logging
 import os
-from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterable, Mapping
+from collections.abc import (
+    AsyncGenerator,
+    Callable,
+    Coroutine,
+    Generator,
+    Iterable,
+    Mapping,
+    Sequence,
+)
 from contextlib import aclosing
 from dataclasses import fields
 from itertools import count
@@ -35,7 +43,7 @@ log = logging.getLogger("ptts")
 
 
 class Runner:
-    """It takes the arguments of `Solver`."""
+    """It takes the arguments of `Solver` and, from a command, all the `helpers` of its plans."""
 
     def __init__(
         self,
@@ -46,6 +54,7 @@ class Runner:
         length_scale: int | None = None,
         unsafe_code: bool = False,
         function_timeout: float = FUNCTION_TIMEOUT,
+        helpers: Sequence[object] | None = None,
         **settings: Any,
     ) -> None:
         # A mistake in any of these should not cost a model load.
@@ -65,7 +74,7 @@ class Runner:
         self._closed, self._process = False, os.getpid()
         self.thread = LoopThread()
         try:
-            self.models = Models(spec, replicas, roles or {}, self.thread.loop)
+            self.models = Models(spec, replicas, roles or {}, helpers, self.thread.loop)
         except BaseException:
             self.thread.close()
             raise

@@ -18,6 +18,7 @@ from ptts.eval.settings import run_settings
 from ptts.files.problems import open_problems
 from ptts.solver.models import checked_models
 from ptts.solver.plan import make_plan
+from ptts.solver.runner import Runner
 from tests.scripted import ScriptedEngine
 
 GIB = 2**30
@@ -58,14 +59,14 @@ def best_of_n(verifier, **options):
 
 
 def test_a_command_leaves_room_for_its_reward_model(gpu):
-    ptts.Solver(**command(best_of_n(f"orm:{gpu.model(8)}"), model=gpu.model(3))).close()
+    Runner(**command(best_of_n(f"orm:{gpu.model(8)}"), model=gpu.model(3))).close()
     assert 24 * gpu.shares[0] == pytest.approx(0.92 * 24 - 8 - 4, abs=0.1)
 
 
 def test_a_command_with_nothing_else_on_the_gpu_leaves_it_to_vllm(gpu):
     model = gpu.model(3)
     for plan in make_plan("vote"), best_of_n("orm:other", **{"verifier.device": "cuda:1"}):
-        ptts.Solver(**command(plan, model=model)).close()
+        Runner(**command(plan, model=model)).close()
     assert gpu.shares == [None, None]
 
 
@@ -78,7 +79,7 @@ def test_two_engines_and_a_verifier_all_fit(gpu):
     roles = {"synthesizer": gpu.model(8)}
     plan = make_plan("a2r", aggregator="best-score", verifier=f"orm:{gpu.model(1)}")
     ptts.Solver(gpu.model(3), roles=roles).close()
-    ptts.Solver(**command(plan, model=gpu.model(2), roles=roles)).close()
+    Runner(**command(plan, model=gpu.model(2), roles=roles)).close()
     small, large, smaller, beside = (24 * share for share in gpu.shares)
     assert [small + large, large - 8] == pytest.approx([0.92 * 24, small - 3], abs=0.1)
     assert smaller + beside < 0.92 * 24 - 1 - 3
@@ -89,6 +90,13 @@ def test_a_role_takes_what_the_users_own_share_leaves(gpu):
     roles = {"proposer": [role := gpu.model(8), role]}
     ptts.Solver(gpu.model(3), engine_args={SHARE: 0.3}, roles=roles).close()
     assert gpu.shares == pytest.approx([0.3, 0.62], abs=0.002)
+
+
+def test_a_role_leaves_room_for_a_verifier_beside_the_users_own_share(gpu):
+    plan = make_plan("a2r", aggregator="best-score", verifier=f"orm:{gpu.model(2)}")
+    flags = {"model": gpu.model(3), "roles": {"synthesizer": gpu.model(1)}}
+    Runner(**command(plan, **flags, engine_args={SHARE: 0.3})).close()
+    assert gpu.shares == pytest.approx([0.3, 0.62 - (2 + 4) / 24], abs=0.002)
 
 
 def test_models_that_cannot_fit_are_refused_before_any_is_loaded(gpu):
