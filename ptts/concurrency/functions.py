@@ -29,9 +29,9 @@ class _Contained:
         pass
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
-        if isinstance(error, SystemExit | KeyboardInterrupt | StopIteration) or (
-            isinstance(error, asyncio.CancelledError) and not _is_cancelled()
-        ):
+        if isinstance(error, asyncio.CancelledError) and _is_cancelled():
+            return
+        if isinstance(error, StopIteration) or not isinstance(error, Exception | None):
             raise PttsError(describe(error)) from error
 
 
@@ -63,7 +63,9 @@ class UserFunctions:
         waiter = asyncio.wrap_future(result)
         try:
             if (await asyncio.wait([waiter], timeout=self._timeout))[0]:
-                return waiter.result()
+                with contained:
+                    return waiter.result()
+            await _replace_own_loop_if_blocked()
             raise TimeoutError(f"no result within function_timeout, {self._timeout:g} s")
         finally:
             waiter.cancel()
@@ -108,7 +110,14 @@ def _is_cancelled() -> bool:
     return False
 
 
+async def _replace_own_loop_if_blocked() -> None:
+    answered: Future[None] = Future()
+    _own_loop(os.getpid()).loop.call_soon_threadsafe(answered.set_result, None)
+    if not (await asyncio.wait([asyncio.wrap_future(answered)], timeout=1))[0]:
+        _own_loop.cache_clear()
+
+
 @cache
 def _own_loop(_process: int) -> LoopThread:
-    """One that lasts, as a function may keep a session from call to call."""
+    """The loop for async functions lasts, as one may keep a session from call to call."""
     return LoopThread("ptts-functions")

@@ -124,7 +124,7 @@ def announced(what: str, memory_advice: str = EngineEntry.memory_advice) -> Iter
 
 
 def both_kinds(mode: str) -> tuple[LogprobsKind, ...]:
-    """Of log-probabilities, with that of a `logprobs_mode` as the default."""
+    """Both kinds of log-probabilities, with that of a `logprobs_mode` first."""
     return tuple(dict.fromkeys([LOGPROBS_MODES[mode], *LOGPROBS_MODES.values()]))
 
 

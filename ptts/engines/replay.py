@@ -143,7 +143,7 @@ class ReplayGeneration:
     inserted: Sequence[range] = ()
     played = 0
     """How far the playback had come when it was cut, which a branch may have seen."""
-    _offset = 0
+    _offset, _is_watched = 0, False
     _halt: Watch | None = None
 
     def __init__(self, source: ReplaySource, sample: Sample) -> None:
@@ -168,14 +168,15 @@ class ReplayGeneration:
         self._clock, self._offset = clock, clock.now - self.length
         self._halt = None if halt is None else new_watch(halt)
         self._target = self._end if limit is None else min(self.length + limit, self._end)
-        if halt is None or self.length == self._target:
-            self._stop_at(self._target)
+        if (halt is None and not self._is_watched) or self.length == self._target:
+            self._finish_at(self._target)
         else:
             self.finish = None
             self._source.playback.watched[self] = None
             self.play_to(self._source.playback.time)
 
     def watch(self) -> None:
+        self._is_watched = True
         if (played := self._source.playback.time - self._offset) < self.length:
             self.length, self.finish = played, None
             self._source.playback.watched[self] = None
@@ -190,7 +191,7 @@ class ReplayGeneration:
         self.length = stop
         if hit or stop == self._target:
             del self._source.playback.watched[self]
-            self._stop_at(hit or stop)
+            self._finish_at(hit or stop)
 
     def stop_at(self, length: int) -> None:
         playback = self._source.playback
@@ -202,7 +203,7 @@ class ReplayGeneration:
     def _end(self) -> int:
         return min(self._sample.tokens, self._source.ceiling)
 
-    def _stop_at(self, length: int) -> None:
+    def _finish_at(self, length: int) -> None:
         whole = length == self._sample.tokens and not self._sample.truncated
         self.length = length
         self.finish = "halt" if length < self._end else "end" if whole else "cutoff"

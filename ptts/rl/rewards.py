@@ -133,6 +133,7 @@ def _thread_and_graders(_process: int) -> tuple[LoopThread, AllGraders]:
     """One for each process, as a thread does not survive a fork."""
     graders = AllGraders()
     atexit.register(graders.close)
+    os.register_at_fork(after_in_child=lambda: atexit.unregister(graders.close))
     return LoopThread("ptts-rewards"), graders
 
 

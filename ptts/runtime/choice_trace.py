@@ -6,7 +6,7 @@ from ptts.runtime.trace_state import Status, TraceState
 
 
 class ChoiceTrace(Trace):
-    """It has the choice's answer and text, and the tokens of the trace that the choice shows."""
+    """A trace with a choice's answer and text, and the tokens of the trace that it shows."""
 
     def __init__(self, state: TraceState, choice: Choice) -> None:
         super().__init__(state)

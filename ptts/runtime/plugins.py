@@ -63,7 +63,7 @@ class Verifier(Configurable, ABC):
 
 
 class Plugins(NamedTuple):
-    """Those of one call."""
+    """The plug-ins that one call uses."""
 
     strategy: Strategy
     aggregator: Aggregator

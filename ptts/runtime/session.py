@@ -103,7 +103,7 @@ class Session:
         return TraceState(generation, place, clock, parent.role)
 
     def probe(self, trace: Trace, at: int | None, clock: Clock) -> TraceState:
-        """What has the answer of this trace as of a length."""
+        """A probe of the trace at a length, or the trace itself if it had finished by then."""
         state = self.states[trace]
         length = state.length
         if at is not None and at < length:
@@ -166,15 +166,17 @@ class Session:
             if branch.clock in probe.clock.lineage:
                 probe.cancel_as_of(now)
 
-    async def close(self) -> None:
-        tasks = [branch.task for branch in self.branches]
-        for task in tasks:
-            task.cancel()
+    def stop(self) -> None:
+        """Cancel all that the strategy has left running, at the moment when it ends."""
+        for branch in self.branches:
+            branch.task.cancel()
         self.cancel(self.traces)
+
+    async def close(self) -> None:
         self.problem.usage.traces_started += len(self.traces)
         self.problem.usage.traces_cancelled += len(self._cancelled)
         try:
-            if tasks:
+            if tasks := [branch.task for branch in self.branches]:
                 await asyncio.gather(*tasks, return_exceptions=True)
         finally:
             for source in [*self._role_sources.values(), self.source]:

@@ -111,7 +111,8 @@ class Dispatcher:
                         await taken.wait()
                     task = group.create_task(attempt(job, await self._open(run, job)))
                     # Lets the strategy ask for its traces before the room is measured again.
-                    await asyncio.sleep(0)
+                    for _ in range(2):
+                        await asyncio.sleep(0)
                     if one_at_a_time:
                         await asyncio.wait([task])
 
@@ -186,16 +187,24 @@ class Dispatcher:
 
 async def _choose(plugins: Plugins, session: Session) -> Choice:
     ctx, usage, began = Context(session, plugins), session.problem.usage, perf_counter()
+
+    async def solve() -> Choice:
+        try:
+            with contained:
+                return await plugins.strategy.solve(ctx)
+        finally:
+            session.stop()
+
     try:
-        with contained:
-            choice = await plugins.strategy.solve(ctx)
+        with contained:  # in a task of its own, which a user's code may cancel
+            choice = await asyncio.create_task(solve())
     finally:
         usage.sequential_tokens += ctx.now
         await session.close()
         usage.seconds = round(usage.seconds + perf_counter() - began, 6)
     if not isinstance(choice, Choice):
         raise UsageError(f"a strategy must return a Choice, not {type(choice).__name__}")
-    if not isfinite(choice.confidence):
+    if choice.confidence is None or not isfinite(choice.confidence):
         raise UsageError(f"a confidence must be a finite number, not {choice.confidence!r}")
     if choice.trace and choice.trace.truncated:
         # An essay that breaks off is still the best that there is, but nobody vouches for it.

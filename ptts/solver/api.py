@@ -154,7 +154,7 @@ class Solver:
     ) -> list[Result]:
         """`solve` that leaves the caller's event loop free. Cancelling it cancels its traces."""
         plan = self._plan(strategy, n=n, options=options, aggregator=aggregator, verifier=verifier)
-        with self._on_this_loop(verifier) as functions:
+        with self._on_this_loop(verifier, *(options or {}).values()) as functions:
             results = self._results(plan, problems, seed, sampling, functions)
             return await self._runner.thread.acall(results)
 
@@ -207,7 +207,7 @@ class Solver:
         """`rollouts` that leaves the caller's event loop free."""
         sampler = _sampler(strategy, oversample)
         plan = self._plan(sampler, n=n, options=options, aggregator=aggregator, verifier=verifier)
-        with self._on_this_loop(reward, verifier) as functions:
+        with self._on_this_loop(reward, verifier, *(options or {}).values()) as functions:
             collector = Collector(plan.strategy, reward, refill, logprobs, self._weights, functions)
             groups = self._groups(plan, problems, collector, seed, sampling)
             return await self._runner.thread.acall(groups)

@@ -1,4 +1,4 @@
-"""What a `Solver` holds: models, graders and the runtime, with their thread.
+"""What a `Solver` holds: models, graders and the dispatcher, with their thread.
 
 The commands and the HTTP API use it directly, as they need whole outcomes. It is not public.
 """

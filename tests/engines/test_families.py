@@ -40,7 +40,7 @@ each_family = pytest.mark.parametrize("case", CASES)
 
 
 class Reciting(ScriptedEngine):
-    """Says `text` after a real prompt, and `7}` after a cue."""
+    """Says `text` after a real prompt, and `7}` to a probe."""
 
     def __init__(self, chat, text):
         super().__init__([])

@@ -88,6 +88,21 @@ def test_a_branch_that_runs_on_while_the_strategy_awaits_it_otherwise_is_billed(
     assert usage_of(LONG, body).generated_tokens == 9000
 
 
+def test_a_trace_that_is_resumed_under_anothers_condition_keeps_its_pace():
+    async def watching(ctx, halted):
+        await ctx.wait([halted, *ctx.start(limit=30)], until=spy(seen))
+
+    async def body(ctx):
+        halted = await ctx.wait(ctx.start(limit=10))
+        ctx.branch(watching, *halted)
+        await ctx.wait(ctx.start(), until=5)
+        await ctx.first(ctx.resume(halted), within=40)
+
+    seen = []
+    assert usage_of(LONG, body).generated_tokens == 50 + 30 + 45
+    assert max(seen) < 50
+
+
 @given(st.lists(st.integers(1, 60), min_size=3, max_size=3), st.integers(1, 70), st.integers(1, 70))
 def test_conditions_in_racing_branches_see_exactly_the_bill(lengths, fires_at, patience):
     async def copy(ctx):

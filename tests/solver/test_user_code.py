@@ -20,7 +20,13 @@ from tests.served import eventually
 pytestmark = pytest.mark.timeout(60)
 
 THREE = ["first", "bad", "last"]
-SIGNALS = [SystemExit(3), KeyboardInterrupt(), StopIteration(), asyncio.CancelledError()]
+SIGNALS = [
+    SystemExit(3),
+    KeyboardInterrupt(),
+    StopIteration(),
+    asyncio.CancelledError(),
+    BaseException(),
+]
 each_signal = pytest.mark.parametrize("raised", SIGNALS, ids=repr)
 
 
@@ -102,6 +108,17 @@ def test_and_a_condition_under_replay(raised):
     assert type(raised).__name__ in replay([sample("1", 9)], as_strategy(body)).result.error
 
 
+def test_and_code_that_cancels_its_own_task(solver):
+    async def impatient(problem, *_):
+        if problem == "bad":
+            asyncio.current_task().cancel()
+        return await asyncio.sleep(0, 1)
+
+    cancelled, strategy = SIGNALS[3], as_strategy(lambda ctx: impatient(ctx.question.text))
+    assert only_the_bad_one_failed(solver.rollouts(THREE, n=1, reward=impatient), cancelled)
+    assert only_the_bad_one_failed(solver.solve(THREE, strategy), cancelled)
+
+
 def test_a_forked_child_gets_a_clear_error_and_exits():
     code = """
 solver, _ = scripted()
@@ -135,7 +152,30 @@ def test_rewards_that_never_return_time_out_and_leave_room_for_others(plain):
     assert groups[-1].rollouts[0].reward == 1
 
 
-def test_nor_do_they_block_the_exit():
+def test_an_async_reward_that_blocks_its_loop_stops_no_later_one():
+    async def reward(problem, *_):
+        return problem != "bad" or release.wait()
+
+    release = threading.Event()
+    with scripted(function_timeout=1)[0] as solver:
+        bad, good = (solver.rollouts([each], n=1, reward=reward)[0] for each in ("bad", "good"))
+    release.set()
+    assert ("function_timeout" in bad.error, good.error) == (True, None)
+
+
+@pytest.mark.slow
+def test_a_forked_child_leaves_the_sandbox_of_the_rewards_alone():
+    code = """
+from ptts import rl
+problem = {"problem": "Q", "entry_point": "f", "hidden_tests": ["assert f() == 1"]}
+for _ in range(2):
+    print(rl.verl_reward("", "def f(): return 1", problem)["score"], flush=True)
+    os.waitpid(os.fork() or sys.exit(), 0)
+"""
+    assert program(code).split() == ["1.0", "1.0"]
+
+
+def test_rewards_that_never_return_do_not_block_the_exit():
     code = """
 solver, _ = scripted(function_timeout=0.1)
 print(solver.rollouts(["Q"], n=1, reward=lambda *_: threading.Event().wait())[0].error)

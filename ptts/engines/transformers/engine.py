@@ -152,7 +152,7 @@ class TransformersEngine:
             row.cached = 0 if entries is None else entries.shape[-2]
             row.unbilled = len(row.ids) - row.cached
             leaders.append((row, entries))
-        # Rows with equally many tokens to go, such as the probes of one cue, share a pass.
+        # Rows with equally many tokens to go, such as the probes of one round, share a pass.
         leaders.sort(key=_work_left)
         first = len(self._rows)
         for _, group in groupby(leaders, key=_work_left):
