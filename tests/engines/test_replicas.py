@@ -37,6 +37,7 @@ def pooled(monkeypatch, *engines):
         yield [lambda engine=engine: engine for engine in engines]
 
     monkeypatch.setattr("ptts.engines.ray.replicas.started", started)
+    monkeypatch.setattr("ptts.engines.gpu_shares.gpu_memory", lambda: None)  # asking imports vLLM
     return ptts.Solver(replicas=len(engines))
 
 
