@@ -19,6 +19,8 @@ from tests.cli.conftest import cli  # noqa: F401
 from tests.scripted import ScriptedEngine, says
 from tests.served import GOOD, eventually, mock_server
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r".*<<'END'\n(?:.*\n)*?END|(?:.*\\\n)*.+")

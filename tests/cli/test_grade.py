@@ -8,6 +8,8 @@ import pytest
 from ptts.core.errors import UsageError
 from ptts.graders.maths import MathsGrader
 
+pytestmark = pytest.mark.slow
+
 ROWS = [
     {"id": "slow", "problem": "?", "answer": "2\\sqrt2", "response": "\\boxed{\\sqrt{8}}"},
     {"id": "wrong", "problem": "?", "answer": 3, "response": "It is 12.0"},

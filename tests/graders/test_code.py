@@ -15,6 +15,8 @@ from ptts.files.problems import read_problems
 from ptts.graders.code import CodeGraders
 from tests.scripted import ScriptedEngine, as_strategy, solve
 
+pytestmark = pytest.mark.slow
+
 QUESTION = Question("Write double(x).", code=CodeTask("double"))
 PROBLEM = Problem("1", QUESTION, hidden_tests=(CodeTest("assert double(50) == 100"),))
 ASSERTS = "(2) == 4\nassert double(3) == 6\nassert double(5) == 10\n```"

@@ -11,6 +11,8 @@ from ptts.core.problem import Problem, Question
 from ptts.graders.maths import MathsGrader
 from ptts.graders.maths.canonical import canonical
 
+pytestmark = pytest.mark.slow
+
 PAIRS = r"""
     \frac12 == 0.5 == 1/2 == ½ == 50\% == \dfrac{-1}{-2} == 2^{-1} == .50 == 5e-1 == 0{,}5
     047 == 47.0 == \text{47} == \mathbf{47} == ４７ == forty-seven == +47 == \boxed{47}

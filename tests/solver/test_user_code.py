@@ -119,6 +119,7 @@ def test_and_code_that_cancels_its_own_task(solver):
     assert only_the_bad_one_failed(solver.solve(THREE, strategy), cancelled)
 
 
+@pytest.mark.slow
 def test_a_forked_child_gets_a_clear_error_and_exits():
     code = """
 solver, _ = scripted()
@@ -175,6 +176,7 @@ for _ in range(2):
     assert program(code).split() == ["1.0", "1.0"]
 
 
+@pytest.mark.slow
 def test_rewards_that_never_return_do_not_block_the_exit():
     code = """
 solver, _ = scripted(function_timeout=0.1)
