@@ -21,6 +21,16 @@ class Usage:
     """Tokens read by judges and reward models."""
     traces_started: int = 0
     traces_cancelled: int = 0
+    drafted_tokens: int = 0
+    """Tokens that a drafter proposed to the model."""
+    accepted_tokens: int = 0
+    """Those of them that the model kept. They are among `generated_tokens`."""
+    tool_calls: int = 0
+    """Calls that traces made, malformed ones included."""
+    tool_executions: int = 0
+    """Runs of a tool: fewer where traces shared one, more where a guess was wrong."""
+    tool_seconds: float = 0.0
+    """The sum over those runs, which may overlap."""
     seconds: float = 0.0
 
     def add(self, other: "Usage") -> None:
