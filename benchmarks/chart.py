@@ -5,9 +5,9 @@ from pathlib import Path
 from kinds import KINDS, N, Shares, full_size, on_kinds, planner, repeats_for
 from recorded import mean, recordings, replayed, run_parts
 
-from ptts.eval.charts import Series, accuracy_against_cost
 from ptts.eval.findings import Point
 from ptts.eval.metrics import Estimate
+from ptts.eval.report.charts import Series, accuracy_against_cost
 
 CHART = Path(__file__).parent.parent / "docs" / "images" / "accuracy-cost.svg"
 LINES = {

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from ptts import __version__
+from ptts.cli.config import config_option
 from ptts.cli.eval import evaluate_strategies
 from ptts.cli.grade import grade
 from ptts.cli.list import list_plugins
@@ -19,7 +20,11 @@ from ptts.core.errors import EngineLostError, PttsError, describe
 
 
 class _Commands(click.Group):
-    """Gives each way of failing its exit status and its one line."""
+    """Gives each command `--config`, and each way of failing its exit status and its one line."""
+
+    def add_command(self, cmd: click.Command, name: str | None = None) -> None:
+        cmd.params.append(config_option(self.commands))
+        super().add_command(cmd, name)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

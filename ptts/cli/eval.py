@@ -119,7 +119,7 @@ def _print_tables(findings: Findings, stdout: TextIO) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
-    from ptts.eval.tables import headline, tables
+    from ptts.eval.report.tables import headline, tables
 
     console = Console(file=stdout, width=_ANY_WIDTH, markup=False, emoji=False, highlight=False)
     console.print(plain(f"{findings.description.title}: {headline(findings)}."))

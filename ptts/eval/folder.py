@@ -8,7 +8,7 @@ from typing import Any
 
 from ptts.core.errors import UsageError
 from ptts.eval.findings import Findings
-from ptts.eval.report import render_report
+from ptts.eval.report.page import render_report
 from ptts.files.drafts import write_whole
 from ptts.files.journal import Journal, open_journal
 from ptts.files.sidecar import Sidecar

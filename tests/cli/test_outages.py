@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from ptts.engines.selection import load_engine
-from ptts.eval.charts import series_of
+from ptts.eval.report.charts import series_of
 from tests.scripted import ScriptedEngine, says
 from tests.served import chunk, mock_server
 

@@ -1,8 +1,8 @@
 from xml.etree import ElementTree
 
-from ptts.eval.charts import Series, accuracy_against_cost
 from ptts.eval.findings import Point
 from ptts.eval.metrics import Estimate
+from ptts.eval.report.charts import Series, accuracy_against_cost
 
 
 def test_a_name_stays_text_and_each_cost_gets_a_panel():

@@ -3,15 +3,14 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from importlib.resources import files
 from typing import Any
 
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.ticker import MaxNLocator
 
-from ptts.eval.charts import accuracy_against_cost, series_of
 from ptts.eval.findings import Findings, Row
-from ptts.eval.tables import headline, tables
+from ptts.eval.report.charts import accuracy_against_cost, series_of
+from ptts.eval.report.tables import headline, tables
 from ptts.eval.timeline import Timeline
 
 
@@ -35,16 +34,19 @@ class _Problem:
 
 def render_report(findings: Findings, settings: Mapping[str, Any]) -> str:
     environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=PackageLoader(__package__, ""),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     environment.filters["commas"] = "{:,}".format
-    template = files(__package__).joinpath("report.html.jinja").read_text(encoding="utf-8")
     note = f" Latency {findings.latency}." if findings.description.live else ""
     if gpu := findings.description.gpu:
         note += f" Seconds modelled for {gpu}."
     if findings.failed:
         note += f" Drawn from the {findings.attempts_in_common:,} attempts in common."
-    return environment.from_string(template).render(
+    return environment.get_template("report.html.jinja").render(
         findings=findings,
         headline=headline(findings),
         chart=accuracy_against_cost(series_of(findings), f"{headline(findings)}.{note}"),

@@ -1,0 +1,1 @@
+"""Findings as a page, tables and figures."""
