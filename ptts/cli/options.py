@@ -143,19 +143,21 @@ strategy_options = _stack(
     click.option("-n", type=click.IntRange(min=1), help="The most traces for a problem."),
 )
 
+role_option = click.option(
+    "--role",
+    "roles",
+    multiple=True,
+    metavar="ROLE=MODEL[@URL]",
+    callback=_roles,
+    help="A second model, for a strategy that has such a role.",
+)
+
 # `plugins` holds the arguments of `make_plan`. The roles belong with the model's flags.
 plugin_options = _stack(
     _key_values("--set", "options", _pairs, "A strategy's option; `ptts list` shows them."),
     click.option("--aggregator", metavar="NAME", help="How to choose among finished traces."),
     click.option("--verifier", metavar="SPEC", help="What scores traces, such as orm:MODEL."),
-    click.option(
-        "--role",
-        "roles",
-        multiple=True,
-        metavar="ROLE=MODEL[@URL]",
-        callback=_roles,
-        help="A second model, for a strategy that has such a role.",
-    ),
+    role_option,
     gathered("plugins", "strategy", "n", "options", "aggregator", "verifier"),
 )
 

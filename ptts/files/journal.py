@@ -6,7 +6,7 @@ import json
 import os
 import zlib
 from array import array
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from io import FileIO
@@ -159,7 +159,9 @@ class Journal:
 
 
 @contextmanager
-def open_journal(path: Path, settings: Mapping[str, Any], *, overwrite: bool) -> Iterator[Journal]:
+def open_journal(
+    path: Path, settings: Mapping[str, Any], *, overwrite: bool, may_differ: Collection[str] = ()
+) -> Iterator[Journal]:
     """Refuses a file that is in use, is not ours, or was written with other `settings`."""
     if not path.parent.is_dir():
         raise UsageError(f"{path}: the folder {path.parent} does not exist")
@@ -173,7 +175,7 @@ def open_journal(path: Path, settings: Mapping[str, Any], *, overwrite: bool) ->
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}") from error
     with file:
-        journal = Journal(path, file, Sidecar(path, settings), overwrite)
+        journal = Journal(path, file, Sidecar(path, settings, may_differ), overwrite)
         try:
             yield journal
         finally:

@@ -6,7 +6,7 @@
 import json
 import logging
 import platform
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -45,7 +45,10 @@ log = logging.getLogger("ptts")
 
 
 class Sidecar:
-    def __init__(self, output: Path, settings: Mapping[str, Any]) -> None:
+    def __init__(
+        self, output: Path, settings: Mapping[str, Any], may_differ: Collection[str] = ()
+    ) -> None:
+        """The settings that `may_differ` from the stored ones are the caller's to check."""
         self.path = output.with_name(f"{output.name}.run.json")
         self.earlier: dict[str, Any] | None = None
         """All that is stored of the run that this one takes up."""
@@ -54,12 +57,27 @@ class Sidecar:
         """Flags that are given now, and that a live run of format 1 left to their defaults."""
         self.removed: set[str] = set()
         """Options that the stored run turned on, and that no longer exist."""
-        self._settings = without_secrets(settings)
+        self._settings, self._may_differ = without_secrets(settings), may_differ
+        self._amended: dict[str, Any] = {}
 
     @property
     def settings(self) -> dict[str, Any]:
         """Those of the lines in the output."""
-        return dict(self.earlier["settings"] if self.earlier else _stored(self._settings))
+        stored = self.earlier["settings"] if self.earlier else _stored(self._settings)
+        return dict(stored) | self._amended
+
+    def amend(self, **settings: Any) -> None:
+        """What is stored for these once a line is added, whatever was stored before."""
+        self._amended |= _stored(without_secrets(settings))
+
+    def agrees(self, stored: Mapping[str, Any], asked: Mapping[str, Any]) -> bool:
+        """Whether a part of the stored settings, such as a plan, is the one asked for now."""
+        version, new = (self.earlier or {}).get("format", SIDECAR_FORMAT), without_secrets(asked)
+        removed = set(self.removed)
+        if is_same := not any(differences(self._without_obsolete(stored, new, version), new)):
+            removed = self.removed
+        self.removed = removed
+        return is_same
 
     def take_up(self) -> str | None:
         """Why the output that is there cannot be taken up by this run, if it cannot."""
@@ -71,6 +89,8 @@ class Sidecar:
         self.earlier, self.used = earlier, earlier.get("used", {})
         old, new = without_secrets(earlier["settings"]), dict(self._settings)
         earlier["settings"], old = old, dict(old)
+        for key in self._may_differ:
+            old[key] = new[key] = None
         if old.get("model") or new.get("model"):  # which is the same at any address
             old["base_url"] = new["base_url"] = None
         old = self._without_obsolete(old, new, earlier["format"])
@@ -94,9 +114,10 @@ class Sidecar:
         if changes := "; ".join(differences(old, new)):
             log.warning("Going on with other versions: %s.", changes)
         is_current = earlier.get("format") == SIDECAR_FORMAT
+        settings = earlier["settings"] if is_current else _stored(self._settings)
         content = {
             "format": SIDECAR_FORMAT,
-            "settings": earlier["settings"] if is_current else _stored(self._settings),
+            "settings": settings | self._amended,
             "used": self.used,
             "versions": history if history[-1:] == [current] else [*history, current],
         }
