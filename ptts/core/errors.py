@@ -20,7 +20,16 @@ class ModelError(PttsError):
     """A model or its engine could not be loaded, or failed while it ran."""
 
 
-class UnavailableError(ModelError):
+class RequestLostError(ModelError):
+    """A server has not seen one request through. The problem's other traces can still vote."""
+
+    def __init__(self, message: str, restarts: int = 0) -> None:
+        super().__init__(message)
+        self.restarts = restarts
+        """How often a trace that ends so may be sampled afresh."""
+
+
+class UnavailableError(RequestLostError):
     """A server cannot be reached, is too busy, or wants another key."""
 
 

@@ -34,6 +34,8 @@ class Needs:
     """Whether it calls `ctx.score` or `ctx.weigh`, so that the run must have a verifier."""
     roles: tuple[str, ...] = ()
     """The names that it passes to `ctx.role`."""
+    every_trace: bool = False
+    """Whether a trace that a server loses fails the problem, where the others would vote."""
 
     def __post_init__(self) -> None:
         for name in ("features", "roles"):
@@ -53,6 +55,7 @@ class Needs:
             helpers=(*self.helpers, *other.helpers),
             scores=self.scores or other.scores,
             roles=(*self.roles, *other.roles),
+            every_trace=self.every_trace or other.every_trace,
         )
 
 

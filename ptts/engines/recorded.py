@@ -117,6 +117,7 @@ class Recorded:
 
     prompt_ids: Sequence[int] = ()
     inserted: Sequence[range] = ()
+    was_read = False
     said: str | None = None
     """A probe's answer."""
     said_confidence = 0.0

@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary, WeakSet
 import numpy as np
 
 from ptts.aggregators.majority import decide
+from ptts.core.needs import Needs
 from ptts.eval.metrics import Attempts, Measurements, by_problem, pass_at_k
 from ptts.runtime.choice import Choice
 from ptts.runtime.context import Context
@@ -30,6 +31,9 @@ class PrefixVotes(TypedDict):
 class RunningMajority:
     """The majority, which also notes who leads after each trace. That has to happen here, as only
     an open problem can say which answers are equivalent."""
+
+    needs = Needs(every_trace=True)
+    """Or pass@k would count a trace that a server lost as a wrong one."""
 
     def __init__(self) -> None:
         self._leaders: WeakKeyDictionary[Trace, str | None] = WeakKeyDictionary()

@@ -37,7 +37,7 @@ class Recorder(Strategy):
     def needs(self) -> Needs:
         features = ("prompts",) if self.probe_every == 0 else ("prompts", "probes")
         needs = Needs(features, logprobs=_CONFIDENCE_K if self.confidences else None)
-        return needs | Needs(("trials",) if self.trials else ())
+        return needs | Needs(("trials",) if self.trials else (), every_trace=True)
 
     async def solve(self, ctx: Context) -> Choice:
         every = default_interval(ctx) if self.probe_every is None else self.probe_every

@@ -52,7 +52,7 @@ class Trial(Measurements):
 
     def entry(self, outcome: Outcome, wall_seconds: float, *, drawn: bool) -> dict[str, Any]:
         """All that is kept of an outcome. `wall_seconds` is the time since the one before."""
-        finished = [trace for trace in outcome.traces if trace.finished]
+        finished = [trace for trace in outcome.traces if trace.finished and not trace.lost]
         entry = {
             "position": outcome.job.position,
             "repeat": outcome.job.repeat,

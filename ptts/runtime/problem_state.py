@@ -41,6 +41,8 @@ class ProblemState:
     grader: Grader
     usage: Usage = field(default_factory=Usage)
     notes: list[str] = field(default_factory=list)
+    losses: list[BaseException] = field(default_factory=list)
+    """Why each of its lost traces was lost."""
 
     def note(self, message: str) -> None:
         if message not in self.notes:

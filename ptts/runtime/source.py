@@ -13,7 +13,7 @@ from ptts.runtime.playback import Playback
 
 Place = tuple[int, ...]
 """A trace's place in its problem's tree. Places give the order of samples, and their seeds."""
-Finish = Literal["end", "cutoff", "halt"]
+Finish = Literal["end", "cutoff", "halt", "lost"]
 
 
 class Splice(NamedTuple):
@@ -35,6 +35,8 @@ class Generation(Protocol):
     prompt_ids: Sequence[int]
     reward: float | None
     """What a reward model gave the whole trace, where a recording has kept that."""
+    was_read: bool
+    """Whether its strategy has looked at it, so that no other sample may take its place."""
 
     @property
     def tokens(self) -> Tokens: ...

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from ptts.core.tokens import Token
-from ptts.runtime.source import Place
+from ptts.runtime.source import Generation, Place
 from ptts.runtime.trace_state import Status, TraceState
 
 
@@ -16,10 +16,16 @@ class Trace:
     def __init__(self, state: TraceState) -> None:
         self.place = state.place
         """Its place in the problem's tree. Traces sort by it, whichever finishes first."""
-        self._state, self._generation = state, state.generation
+        self._state = state
 
     def __repr__(self) -> str:
         return f"<Trace {'.'.join(map(str, self.place))}: {self.status}, {self.length} tokens>"
+
+    @property
+    def _generation(self) -> Generation:
+        generation = self._state.generation
+        generation.was_read = True
+        return generation
 
     @property
     def length(self) -> int:
@@ -36,8 +42,13 @@ class Trace:
 
     @property
     def truncated(self) -> bool:
-        """Whether it finished by running out of tokens."""
-        return self.finished and self._generation.finish == "cutoff"
+        """Whether it finished by running out of tokens, or by being lost."""
+        return self.finished and self._generation.finish in ("cutoff", "lost")
+
+    @property
+    def lost(self) -> bool:
+        """Whether a server failed on it for good. It has then finished, with no answer."""
+        return self.finished and self._generation.finish == "lost"
 
     @property
     def text(self) -> str:

@@ -224,6 +224,10 @@ async def _choose(plugins: Plugins, session: Session) -> Choice:
         raise UsageError(f"a strategy must return a Choice, not {type(choice).__name__}")
     if choice.confidence is None or not isfinite(choice.confidence):
         raise UsageError(f"a confidence must be a finite number, not {choice.confidence!r}")
+    if losses := session.problem.losses:
+        if all(trace.lost for trace in ([choice.trace] if choice.trace else session.traces)):
+            raise losses[0]
+        session.problem.note("the server failed on some traces, which cast no vote")
     if choice.trace and choice.trace.truncated:
         # An essay that breaks off is still the best that there is, but nobody vouches for it.
         confidence = 0.0 if ctx.question.open_ended else choice.confidence

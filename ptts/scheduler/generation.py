@@ -9,7 +9,7 @@ from typing import Any, Literal, Protocol
 
 from ptts.core.decoding import Decoding
 from ptts.core.engine import Capacity, Output, ProbePrompt, PromptFormat, Request
-from ptts.core.errors import ModelError
+from ptts.core.errors import ModelError, RequestLostError
 from ptts.core.sampling import Sampling, derive_seed
 from ptts.core.thinking import Parts
 from ptts.core.tokens import DECODE_CONTEXT, Condition, Statistics, Token, Tokens, Watch
@@ -17,6 +17,7 @@ from ptts.core.trials import TrialPrompt
 from ptts.runtime.clock import Clock
 from ptts.runtime.conditions import Strings, new_watch
 from ptts.runtime.problem_state import ProblemState
+from ptts.runtime.session import GRADER
 from ptts.runtime.source import Finish, Generation, Piece, Place, Splice
 from ptts.scheduler.admission import Scheduler
 from ptts.scheduler.claims import Prefix, ProblemQueue
@@ -90,7 +91,7 @@ class LiveGeneration(ScheduledGeneration):
         self._prompt = prompt
         self._sampling = sampling
         self._probe_prompt: ProbePrompt | None = None
-        self._requests = 0
+        self._requests = self._restarts = 0
         self._answer: tuple[str | None] | None = None
 
     def _decode(self, clock: Clock, limit: int | None, halt: Condition | None) -> None:
@@ -101,6 +102,12 @@ class LiveGeneration(ScheduledGeneration):
             self.finish = "cutoff"
             return
         self._source.check(self._sampling, continued=self.length > sum(map(len, self.inserted)))
+        self._set_watches(halt)
+        target = ceiling if limit is None else min(self.length + limit, ceiling)
+        self._submit(clock, target, whole=self.decoding is not None)
+
+    def _set_watches(self, halt: Condition | None) -> None:
+        self._halt = halt
         self._watches: dict[Literal["end", "halt"], Watch] = {}
         if self._probe_prompt:
             self._watches["end"] = new_watch(self._probe_prompt.done)
@@ -110,8 +117,6 @@ class LiveGeneration(ScheduledGeneration):
             self._watches["end"] = Strings(stop, before)
         if halt is not None:
             self._watches["halt"] = new_watch(halt)
-        target = ceiling if limit is None else min(self.length + limit, ceiling)
-        self._submit(clock, target, whole=self.decoding is not None)
 
     def fork(
         self, place: Place, length: int, suffix: Sequence[Piece], sampling: Mapping[str, Any]
@@ -234,6 +239,9 @@ class LiveGeneration(ScheduledGeneration):
             self._usage.prefill_tokens += output.prefilled
         if self._stopped:
             return
+        if isinstance(output.error, RequestLostError):
+            self._lose(output.error)
+            return
         if output.error:
             self._fail(output.error)
             return
@@ -248,6 +256,23 @@ class LiveGeneration(ScheduledGeneration):
         if output.surplus:
             self.tokens.truncate(self.length + gained)
         self._grow(gained, self._finish_of(output, self.length + gained))
+
+    def _lose(self, error: RequestLostError) -> None:
+        """Sample it afresh, if nobody has seen the old sample. Or else leave it to the others."""
+        problem = self._source.problem
+        if self._restarts < error.restarts and not self.was_read:
+            self._restarts += 1
+            self.tokens, self.length = self.tokens.head(self._given), self._given
+            self._set_watches(self._halt)
+            self.clock.running.add(self)  # which now has to wait until it has caught up
+            self.clock.revision += 1
+            self._scheduler.submit(self)
+        elif self.is_aside or self._place[0] == GRADER or problem.run.needs.every_trace:
+            self._fail(error)
+        else:
+            problem.losses.append(error)
+            self._answer = (None,)
+            self._grow(0, "lost")
 
     def _finish_of(self, output: Output, length: int) -> Finish | None:
         if output.finish in (None, "abort"):  # the scheduler has halted it, and will resume it

@@ -27,5 +27,5 @@ async def graded(
     answers = dict.fromkeys([result.answer, *(trace.answer for trace in traces)])
     right = {answer: await verdict(answer) for answer in answers}
     correct = right[result.answer]
-    verdicts = [right[trace.answer] if trace.finished else None for trace in traces]
+    verdicts = [right[t.answer] if t.finished and not t.lost else None for t in traces]
     return replace(result, correct=correct, undecided=correct is None), verdicts

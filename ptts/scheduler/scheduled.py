@@ -30,7 +30,7 @@ class ScheduledGeneration(ABC):
         self.queue, self.parent = queue, parent
         self.length = self.inherited = self.target = self._given = length
         self.finish: Finish | None = "halt"
-        self.is_aside = False
+        self.is_aside = self.was_read = False
         self.probe_at: Sequence[int] = ()
         self._scheduler, self._place = scheduler, place
         self._stopped = self._failed = False
@@ -78,6 +78,7 @@ class ScheduledGeneration(ABC):
 
     def watch(self) -> None:
         """Its `length` never runs ahead of the bill."""
+        self.was_read = True
 
     def stop_at(self, length: int) -> None:
         if self._stopped:
@@ -121,7 +122,7 @@ class ScheduledGeneration(ABC):
             return
         if finish == "halt":
             self.queue.keep(self)
-        else:
+        elif finish != "lost":
             self.queue.lengths.observe(self.length)
 
     def _probe_early(self: Self, before: int) -> None:

@@ -121,7 +121,8 @@ def rollout_run(
     asked = runner.sampling(sampling)
     runner.say_once(skew_warning(asked), logging.WARNING)
     if not runner.models.spec.entry.recorded:
-        plan, asked = replace(plan, extra=Needs(("forks",), logprobs=0)), NEUTRAL | asked
+        extra = Needs(("forks",), logprobs=0, every_trace=True)
+        plan, asked = replace(plan, extra=extra), NEUTRAL | asked
     return runner.checked_run(
         plan, seed=seed, sampling=asked, logprobs_kind=logprobs, functions=functions
     )
