@@ -1,6 +1,7 @@
 """Runs programs against tests in a pool of sandboxes, without blocking an event loop."""
 
 import asyncio
+import logging
 import os
 import threading
 from collections.abc import Iterator, Sequence
@@ -17,8 +18,12 @@ from ptts.sandbox.output import matches, tidy
 from ptts.sandbox.process import Limits, SandboxError
 from ptts.sandbox.worker import Cancellation, Worker
 
+log = logging.getLogger("ptts")
+
 # After this many tests have ended its process, a program is not started again for the rest.
 _RESTARTS = 3
+# Each worker may take all the memory that the limits allow.
+_MOST_WORKERS = 8
 
 
 @dataclass(frozen=True)
@@ -74,6 +79,18 @@ def check_sandbox() -> None:
         ) from error
 
 
+def can_confine(unsafe_code: bool) -> bool:
+    """False only where there is no sandbox and the user has allowed that."""
+    try:
+        check_sandbox()
+    except UsageError:
+        if not unsafe_code:
+            raise
+        log.warning("No sandbox: model-written code runs with your own files and network.")
+        return False
+    return True
+
+
 class SandboxPool:
     """Each worker thread keeps its own sandboxes."""
 
@@ -82,7 +99,7 @@ class SandboxPool:
     ) -> None:
         self.limits = limits
         self._confined = confined
-        self._threads = ThreadPoolExecutor(workers or _cores(), "ptts-code")
+        self._threads = ThreadPoolExecutor(workers or min(cores(), _MOST_WORKERS), "ptts-code")
         self._workers: dict[int, Worker] = {}
         self._beside: dict[int, bool | None] = {}
         self._requests: dict[int, _Request] = {}
@@ -210,7 +227,6 @@ class SandboxPool:
         return self._workers[thread]
 
 
-def _cores() -> int:
-    """At most 8, since each worker may take all the memory that the limits allow."""
+def cores() -> int:
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(usable or 1, 8)
+    return usable or 1

@@ -50,7 +50,7 @@ class Limits(Configurable):
 class Sandbox:
     """With `confined` false it is a plain process in a temporary folder, under the same limits."""
 
-    def __init__(self, limits: Limits, *, confined: bool = True) -> None:
+    def __init__(self, limits: Limits, *, confined: bool = True, supervisor: str = "supervisor") -> None:
         self.reusable = True
         self._socket, theirs = socket.socketpair()
         with theirs, ExitStack() as resources:
@@ -62,7 +62,7 @@ class Sandbox:
             else:
                 folder = resources.enter_context(TemporaryDirectory(ignore_cleanup_errors=True))
                 command, code = [], str(_INSIDE.parent)
-            python = [_interpreter(), "-SPB", "-Xutf8", "-m", "inside.supervisor", *_packages()]
+            python = [_interpreter(), "-SPB", "-Xutf8", "-m", f"inside.{supervisor}", *_packages()]
             self._process = subprocess.Popen(
                 [*command, *python],
                 stdin=theirs.fileno(),
@@ -85,13 +85,17 @@ class Sandbox:
 
     def wait(self, seconds: float = 0) -> str:
         """How the child ended, which it must do within about that time."""
+        return str(self.report(seconds)["ending"])
+
+    def report(self, seconds: float = 0) -> dict[str, Any]:
+        """As `wait`, with all else that the supervisor says."""
         self._socket.settimeout(seconds + _GRACE_SECONDS)
         try:
-            reply = json.loads(self._replies.readline())
+            reply: dict[str, Any] = json.loads(self._replies.readline())
         except (OSError, ValueError) as error:
             raise self._failure(error) from error
         self.reusable = reply["reusable"]
-        return str(reply["ending"])
+        return reply
 
     def interrupt(self) -> None:
         """Make it exit, and `wait` raise. Any thread may call this."""
