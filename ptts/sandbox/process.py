@@ -50,7 +50,9 @@ class Limits(Configurable):
 class Sandbox:
     """With `confined` false it is a plain process in a temporary folder, under the same limits."""
 
-    def __init__(self, limits: Limits, *, confined: bool = True, supervisor: str = "supervisor") -> None:
+    def __init__(
+        self, limits: Limits, *, confined: bool = True, supervisor: str = "supervisor"
+    ) -> None:
         self.reusable = True
         self._socket, theirs = socket.socketpair()
         with theirs, ExitStack() as resources:

@@ -110,7 +110,7 @@ def test_without_a_sandbox_code_runs_only_on_request(cli, monkeypatch, flags, ex
     def refuse():
         raise UsageError("no sandbox")
 
-    monkeypatch.setattr("ptts.graders.code.check_sandbox", refuse)
+    monkeypatch.setattr("ptts.sandbox.pool.check_sandbox", refuse)
     run = cli("grade", write([ROWS[1], CODE | {"response": "    return x * 2\n"}]), *flags)
     assert (run.exit_code, len(run.stdout.splitlines())) == (exit_code, lines)
 

@@ -1,15 +1,12 @@
 """Code answers: found in a reply, compared by behaviour, and graded by tests in a sandbox."""
 
-import logging
 import threading
 
 from ptts.core.errors import UsageError
 from ptts.core.problem import Question
 from ptts.graders.code.grader import CodeGrader
-from ptts.sandbox.pool import SandboxPool, check_sandbox
+from ptts.sandbox.pool import SandboxPool, can_confine
 from ptts.sandbox.process import Limits
-
-log = logging.getLogger("ptts")
 
 
 class CodeGraders:
@@ -33,7 +30,7 @@ class CodeGraders:
         with self._lock:
             if self._sandbox is None:
                 self._sandbox = SandboxPool(
-                    self._limits, confined=self._confine(), workers=self._workers
+                    self._limits, confined=can_confine(self._unsafe), workers=self._workers
                 )
             return CodeGrader(question.code, self._sandbox)
 
@@ -42,13 +39,3 @@ class CodeGraders:
             sandbox, self._sandbox = self._sandbox, None
         if sandbox:
             sandbox.close()
-
-    def _confine(self) -> bool:
-        try:
-            check_sandbox()
-        except UsageError:
-            if not self._unsafe:
-                raise
-            log.warning("No sandbox: model-written code runs with your own files and network.")
-            return False
-        return True

@@ -45,7 +45,9 @@ def run(code: str, number: int, names: dict[str, Any]) -> str:
         if (value := _evaluate(code, f"<cell {number}>", names)) is not None:
             names["_"], shown = value, repr(value)
     except BaseException as error:
-        ending = next((word for kind, word in _ENDINGS.items() if isinstance(error, kind)), "raised")
+        ending = next(
+            (word for kind, word in _ENDINGS.items() if isinstance(error, kind)), "raised"
+        )
         shown = _describe(error) if ending == "raised" else ""
     with suppress(OSError, ValueError):  # closed by the cell
         output.flush()

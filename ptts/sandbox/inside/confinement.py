@@ -8,7 +8,6 @@ import signal
 import site
 import sys
 from collections.abc import Iterable
-from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Any

@@ -10,7 +10,6 @@ import resource
 import selectors
 import signal
 import socket
-import sys
 import time
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -165,7 +164,9 @@ class _Notebook:
 def main() -> None:
     prepare()
     with suppress(ValueError, OSError):  # a descriptor for each state
-        resource.setrlimit(resource.RLIMIT_NOFILE, resource.getrlimit(resource.RLIMIT_NOFILE)[1:] * 2)
+        resource.setrlimit(
+            resource.RLIMIT_NOFILE, resource.getrlimit(resource.RLIMIT_NOFILE)[1:] * 2
+        )
     notebook = None
     with socket.socket(fileno=os.dup(0)) as control:
         while (message := socket.recv_fds(control, 1 << 12, 1))[0]:
@@ -199,7 +200,10 @@ def _checked(report: Job) -> Job:
     """It comes from the cell's process, and so may be anything."""
     if report.get("ending") not in _OWN_ENDINGS:
         return {"ending": "crash"}
-    return {"ending": report["ending"], **{key: bool(report.get(key)) for key in ("drew", "forkable")}}
+    return {
+        "ending": report["ending"],
+        **{key: bool(report.get(key)) for key in ("drew", "forkable")},
+    }
 
 
 def _end_cell(process: int | None, older: set[int], kept: bool) -> None:

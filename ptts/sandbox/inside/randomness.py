@@ -65,7 +65,11 @@ class _Global:
         def seed(*arguments: Any, **keywords: Any) -> None:
             self._drew_before_that, self._seeded_by_cell = self.drew(), True
             if all(value is None for value in (*arguments, *keywords.values())):
-                self._seeded_by_cell, arguments, keywords = False, (int.from_bytes(os.urandom(4)),), {}
+                self._seeded_by_cell, arguments, keywords = (
+                    False,
+                    (int.from_bytes(os.urandom(4)),),
+                    {},
+                )
             self._seed(*arguments, **keywords)
 
         module.seed = seed

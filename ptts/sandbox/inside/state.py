@@ -5,7 +5,6 @@ import resource
 import signal
 import socket
 import sys
-from contextlib import suppress
 from json import dumps, loads
 from os import _exit, close, dup2, fork, getpid, killpg, setsid
 from typing import NoReturn

@@ -5,27 +5,29 @@ inherits memory that has held a test, an output or another program. When its inp
 even in the middle of a job, and as it is process 1 the kernel then ends all else in the sandbox.
 """
 
-import ctypes
 import gc
 import json
-import math
 import os
-import resource
 import select
 import signal
-import site
 import socket
 import sys
 import time
 from contextlib import suppress
-from itertools import pairwise
-from pathlib import Path
 from typing import NoReturn
 
 from . import program, tester
+from .confinement import (
+    CONFINED,
+    TICK_SECONDS,
+    detach,
+    leftovers,
+    prepare,
+    processes,
+    set_limits,
+    usage,
+)
 from .program import Job
-
-from .confinement import CONFINED, TICK_SECONDS, detach, leftovers, prepare, processes, set_limits, usage
 
 
 def main() -> None:
