@@ -81,9 +81,12 @@ class Tool(ABC):
     spec: ToolSpec
 
     @abstractmethod
-    async def run(self, arguments: Mapping[str, Any], state: State) -> tuple[ToolResult, State]:
+    async def run(
+        self, arguments: Mapping[str, Any], state: State, seed: int
+    ) -> tuple[ToolResult, State]:
         """The result, and the state after it. Cancelling this ends the work.
 
+        `seed` is for any random numbers that it draws, and differs from trace to trace.
         The tool's own failure or timeout is a result that is not `ok`. Raising is for a broken
         sandbox or server, and becomes the problem's `error`.
         """

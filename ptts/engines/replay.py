@@ -26,6 +26,7 @@ from ptts.runtime.conditions import first_hit, new_watch
 from ptts.runtime.playback import Playback
 from ptts.runtime.problem_state import ProblemState
 from ptts.runtime.source import Generation, Place, StartRequest
+from ptts.runtime.token_times import TokenTimes
 
 _MOST_OPEN = 64
 
@@ -75,11 +76,13 @@ class ReplayGeneration(Recorded):
     _source: ReplaySource
     played = 0
     """How far the playback had come when it was cut, which a branch may have seen."""
-    _offset, _is_watched = 0, False
+    _is_watched = False
     _halt: Watch | None = None
 
-    def decode(self, clock: Clock, limit: int | None, halt: Condition | None) -> None:
-        self._clock, self._offset = clock, clock.now - self.length
+    def decode(
+        self, clock: Clock, times: TokenTimes, limit: int | None, halt: Condition | None
+    ) -> None:
+        self._clock, self._times = clock, times
         self._halt = None if halt is None else new_watch(halt)
         self._target = self._end if limit is None else min(self.length + limit, self._end)
         if (halt is None and not self._is_watched) or self.length == self._target:
@@ -91,12 +94,12 @@ class ReplayGeneration(Recorded):
 
     def watch(self) -> None:
         self._is_watched = True
-        if (played := self._source.playback.time - self._offset) < self.length:
+        if (played := self._times.length_at(self._source.playback.time)) < self.length:
             self.length, self.finish = played, None
             self._source.playback.watched[self] = None
 
     def play_to(self, time: int) -> None:
-        stop = min(time - self._offset, self._target)
+        stop = min(self._times.length_at(time), self._target)
         try:
             hit = self._halt and first_hit(self._halt, self.tokens, self.length, stop)
         except Exception as error:
@@ -109,7 +112,7 @@ class ReplayGeneration(Recorded):
 
     def stop_at(self, length: int) -> None:
         playback = self._source.playback
-        self.played = max(self.played, min(self.length, playback.time - self._offset))
+        self.played = max(self.played, min(self.length, self._times.length_at(playback.time)))
         playback.watched.pop(self, None)
         self.length, self.finish = length, "halt"
 
@@ -132,5 +135,7 @@ class _Probe(RecordedProbe, ReplayGeneration):
     def __init__(self, source: ReplaySource) -> None:
         self.length, self.finish, self._source, self._sample = 0, "halt", source, BLANK
 
-    def decode(self, clock: Clock, limit: int | None, halt: Condition | None) -> None:
-        self.length, self.finish, self._offset = self._source.model.probe_tokens, "end", clock.now
+    def decode(
+        self, clock: Clock, times: TokenTimes, limit: int | None, halt: Condition | None
+    ) -> None:
+        self.length, self.finish, self._times = self._source.model.probe_tokens, "end", times

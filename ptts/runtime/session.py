@@ -194,7 +194,7 @@ class Session:
         for trace in list(owned.traces):
             if (state := self.states[trace]).cancel_as_of(now):
                 self._cancelled.add(state)
-            if state.starts[0][0] >= now:
+            if state.times.began >= now:
                 state.cancel()
                 del self._traces[trace], owned.traces[trace]
                 self._cancelled.discard(state)

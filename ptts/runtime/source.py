@@ -10,6 +10,7 @@ from ptts.core.thinking import Parts
 from ptts.core.tokens import Condition, Tokens
 from ptts.runtime.clock import Clock
 from ptts.runtime.playback import Playback
+from ptts.runtime.token_times import TokenTimes
 
 Place = tuple[int, ...]
 """A trace's place in its problem's tree. Places give the order of samples, and their seeds."""
@@ -45,7 +46,10 @@ class Generation(Protocol):
     def inserted(self) -> Sequence[range]:
         """The positions of tokens that were given and not sampled."""
 
-    def decode(self, clock: Clock, limit: int | None, halt: Condition | None) -> None: ...
+    def decode(
+        self, clock: Clock, times: TokenTimes, limit: int | None, halt: Condition | None
+    ) -> None:
+        """`times` has this start. The generation adds any waits, insertions and passes to it."""
 
     def watch(self) -> None:
         """A token condition is about to read it, so `length` must not run ahead of the bill."""

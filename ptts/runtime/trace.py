@@ -67,7 +67,9 @@ class Trace:
     @property
     def latest(self) -> str:
         """The text that it has decoded since it last started or resumed."""
-        before = "" if self._state.is_view else self._generation.text(self._state.starts[-1][1])
+        before = (
+            "" if self._state.is_view else self._generation.text(self._state.times.resumed_with)
+        )
         return self.text[len(before) :]
 
     @property

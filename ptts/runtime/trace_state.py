@@ -8,6 +8,7 @@ from ptts.core.tokens import Condition, Watch
 from ptts.runtime.clock import Clock
 from ptts.runtime.conditions import first_hit, new_watch
 from ptts.runtime.source import Generation, Place
+from ptts.runtime.token_times import TokenTimes
 
 Status = Literal["running", "halted", "finished", "cancelled"]
 
@@ -19,22 +20,19 @@ class TraceState:
     clock: Clock
     role: str | None = None
     """None for a trace of the main model."""
-    offset: int = 0
-    """Clock time minus length, since the last resume."""
+    times: TokenTimes = field(default_factory=TokenTimes)
     cancelled: bool = False
     forks: int = 0
     lineage: tuple[tuple[Place, int], ...] = ()
     """Each ancestor from the root on, and how many of its tokens the next one took."""
     continued: bool = False
     """Whether another trace goes on from it, or has taken its tokens in."""
-    starts: list[tuple[int, int]] = field(default_factory=list)
-    """The time and the length at its start, and at each resume."""
     tried: int = 0
     """The length up to which each "Wait" has had its trial, or is inherited."""
 
     @property
     def is_view(self) -> bool:
-        return not self.starts
+        return not self.times
 
     def view(self, length: int, place: Place | None = None) -> "TraceState":
         """Its first tokens, for something that is shown as a finished trace. It never decodes."""
@@ -42,7 +40,7 @@ class TraceState:
 
     @property
     def length(self) -> int:
-        decoded, seen = self.generation.length, self.clock.now - self.offset
+        decoded, seen = self.generation.length, self.times.length_at(self.clock.now)
         return decoded if decoded < seen else seen  # `min` is slower, and this is the hot path
 
     @property
@@ -50,7 +48,7 @@ class TraceState:
         if self.cancelled:
             return "cancelled"
         generation = self.generation
-        if generation.finish is None or self.clock.now - self.offset < generation.length:
+        if generation.finish is None or self.clock.now < self.times.time_of(generation.length):
             return "running"
         return "halted" if generation.finish == "halt" else "finished"
 
@@ -60,9 +58,7 @@ class TraceState:
 
     @property
     def spans(self) -> list[tuple[int, int]]:
-        ends = [length for _, length in self.starts[1:]] + [self.length]
-        pairs = zip(self.starts, ends, strict=True)
-        return [(time, time + end - start) for (time, start), end in pairs]
+        return self.times.spans(self.clock.now, self.length)
 
     def decode(self, clock: Clock, limit: int | None, halt: Condition | None) -> None:
         if limit is not None and limit < 1:
@@ -70,24 +66,25 @@ class TraceState:
         if clock is not self.clock:
             self.clock.revision += 1
             clock.revision += 1
-        self.clock, self.offset = clock, clock.now - self.generation.length
-        self.starts.append((clock.now, self.generation.length))
-        self.generation.decode(clock, limit, halt)
+        self.clock = clock
+        self.times.start(clock.now, self.generation.length)
+        self.generation.decode(clock, self.times, limit, halt)
 
     def cancel(self, unseen: int = 0) -> None:
         if unseen or self.status == "running":
             self.clock.revision += 1
             self.clock.notify()
         self.generation.stop_at(self.length - unseen)
+        self.times.cut(self.clock.now)
         self.cancelled = True
 
     def cancel_as_of(self, time: int) -> bool:
         """Its clock has reached that time, or passed it. False if it had stopped by then."""
-        unseen = sum(max(end - max(start, time), 0) for start, end in self.spans)
+        unseen = max(self.length - self.times.length_at(time), 0)
         if not unseen and self.status != "running":
             return False
         self.cancel(unseen)
-        self.starts[1:] = [start for start in self.starts[1:] if start[0] < time]
+        self.times.cut(time)
         return True
 
 
@@ -125,8 +122,8 @@ class Milestone:
             self.length = first_hit(self._watch, generation.tokens, self._scanned, length)
             self._scanned = length
         if self.length is not None and self.length <= length:
-            return self._state.offset + self.length
-        return None if generation.finish is None else self._state.offset + length
+            return self._state.times.time_of(self.length)
+        return None if generation.finish is None else self._state.times.time_of(length)
 
     def frontier(self) -> float:
-        return self._state.offset + self._state.generation.length
+        return self._state.times.frontier(self._state.generation.length)

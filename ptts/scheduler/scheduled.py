@@ -10,6 +10,7 @@ from ptts.core.engine import Output
 from ptts.core.tokens import Condition
 from ptts.runtime.clock import Clock
 from ptts.runtime.source import Finish, Place
+from ptts.runtime.token_times import TokenTimes
 from ptts.scheduler.admission import Scheduler
 from ptts.scheduler.claims import Prefix, ProblemQueue
 
@@ -60,7 +61,10 @@ class ScheduledGeneration(ABC):
     @abstractmethod
     def _probe(self, place: Place, length: int) -> Self: ...
 
-    def decode(self, clock: Clock, limit: int | None, halt: Condition | None) -> None:
+    def decode(
+        self, clock: Clock, times: TokenTimes, limit: int | None, halt: Condition | None
+    ) -> None:
+        self.times = times
         if self._unseen is None:
             self._decode(clock, limit, halt)
             return
@@ -91,10 +95,10 @@ class ScheduledGeneration(ABC):
         self._scheduler.withdraw(self)
 
     def due(self) -> int | None:
-        return None if self.finish is None else self._offset + self.length
+        return None if self.finish is None else self.times.time_of(self.length)
 
     def frontier(self) -> float:
-        return self._offset + self.length
+        return self.times.frontier(self.length)
 
     def _submit(self, clock: Clock, target: int, *, whole: bool = False) -> None:
         self.target, self.finish = target, None
@@ -102,7 +106,7 @@ class ScheduledGeneration(ABC):
         self._scheduler.submit(self, whole=whole)
 
     def _run_on(self, clock: Clock) -> None:
-        self.clock, self._offset = clock, clock.now - self.length
+        self.clock = clock
         if self.finish is None:
             clock.running.add(self)
 
@@ -129,8 +133,9 @@ class ScheduledGeneration(ABC):
         open_until = self.length - (self.finish in ("end", "cutoff"))
         first, stop = (bisect_right(self.probe_at, at) for at in (before, open_until))
         for length in self.probe_at[first:stop]:
-            self._early_probes[length] = self._probe((*self._place, _PROBE, length), length)
-            self._early_probes[length].decode(Clock(), None, None)
+            probe = self._early_probes[length] = self._probe((*self._place, _PROBE, length), length)
+            (times := TokenTimes()).start(0, probe.length)
+            probe.decode(Clock(), times, None, None)
 
     def _fail(self, error: BaseException) -> None:
         self._failed = True
