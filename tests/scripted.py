@@ -12,6 +12,7 @@ from ptts.core.families import ANY_THINKING
 from ptts.core.sampling import Sampling
 from ptts.core.tokens import Statistics
 from ptts.engines import TOKEN_LEVEL
+from ptts.engines.tool_formats import tool_format_of
 
 END, REPLY = 0, 1
 PROBE_PROMPT = " probe:\\boxed{"
@@ -56,6 +57,9 @@ class Words:
 
     def probe_prompt(self, text):
         return ProbePrompt(PROBE_PROMPT, 4, lambda token: "}" in token.text)
+
+    def tool_format(self, name, tools):
+        return tool_format_of(self, name, tools)
 
 
 @dataclass

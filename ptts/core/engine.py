@@ -13,6 +13,8 @@ from ptts.core.problem import Question
 from ptts.core.sampling import Sampling
 from ptts.core.thinking import Thinking
 from ptts.core.tokens import Statistics, Watch
+from ptts.core.tool_format import ToolFormat
+from ptts.core.tools import ToolSpec
 
 LogprobsKind = Literal["raw", "processed"]
 """Whether log-probabilities are taken before temperature, truncation and penalties, or after."""
@@ -117,6 +119,9 @@ class PromptFormat(Protocol):
 
     def probe_prompt(self, text: str) -> "ProbePrompt":
         """How to make a trace that has got as far as `text` say its answer at once."""
+
+    def tool_format(self, name: str | None, tools: Sequence[ToolSpec]) -> ToolFormat:
+        """How it calls these tools: in the named format, or else in its family's."""
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,9 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from copy import copy
+from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from ptts.core.boxes import find_boxes
@@ -13,8 +16,11 @@ from ptts.core.grader import Grader
 from ptts.core.problem import Question
 from ptts.core.sampling import NEUTRAL, Sampling
 from ptts.core.tokens import Token
-from ptts.engines.chat_templates import Rendered, template_of
+from ptts.core.tool_format import ToolFormat
+from ptts.core.tools import ToolSpec
+from ptts.engines.chat_templates import Message, Rendered, template_of
 from ptts.engines.loading import ModelSpec, read_config
+from ptts.engines.tool_formats import tool_format_of
 
 BOX_INSTRUCTION = "Work through the problem step by step, then give the final answer in \\boxed{}."
 
@@ -58,10 +64,11 @@ class ChatFormat:
         ends = [*(ends if isinstance(ends, list) else [ends]), tokenizer.eos_token_id]
         self.end_ids = frozenset(id_ for id_ in ends if id_ is not None)
 
-        self._family = family = spec.family_of(model, self._template.source)
+        self.template_source = self._template.source
+        self._family = family = spec.family_of(model, self.template_source)
         self.thinking = thinking_of(family, "written")
         recommended: dict[str, Any] = dict(UNLESS_RECOMMENDED)
-        if family and self._thinks_after(self._render(Question("?")).text):
+        if family and self._thinks_after(self._render(self._messages(Question("?"))).text):
             # Should it leave the opening marker out, the closing one still counts.
             self.thinking = thinking_of(family, "unknown")
             lengths = Lengths.thinking(family)
@@ -83,13 +90,7 @@ class ChatFormat:
         if question.verbatim:
             text, ids = question.text, self.tokenizer.encode(question.text, verbose=False)
         else:
-            text, ids = self._render(question)
-            if (family := self._family) and self._thinks_after(text):
-                if not think:
-                    return self._without_thinking(family, question, Rendered(text, ids)), ""
-                if family.needs_opening and not self.thinking.opened_by(text):
-                    text = family.markers.open + "\n"
-                    ids = ids + self.encode(text)
+            text, ids = self._opened(self._messages(question), think)
         return ids, self.thinking.opened_by(text)
 
     def encode(self, text: str) -> list[int]:
@@ -107,8 +108,54 @@ class ChatFormat:
             return ProbePrompt("The final answer is \\boxed{", 32, _BoxClosed(), lead)
         return ProbePrompt("So the answer is", 16, _SentenceEnded(), lead)
 
-    def _render(self, question: Question, **template_args: Any) -> Rendered:
-        messages = messages_of(question, self._spec.system_prompt)
+    def tool_format(self, name: str | None, tools: Sequence[ToolSpec]) -> ToolFormat:
+        return tool_format_of(self, name, tools)
+
+    def with_template_args(self, **arguments: Any) -> "ChatFormat":
+        other = copy(self)
+        arguments = {**self._spec.template_args, **arguments}
+        other._spec = replace(self._spec, template_args=arguments)  # noqa: SLF001
+        return other
+
+    def continued(
+        self, turns: Sequence[Message], system: str | None = None, *, think: bool = True
+    ) -> tuple[str, str]:
+        """The text of a dummy question and these turns, up to where the model speaks again, and
+        the thinking that it opens."""
+        earlier = () if system is None else ({"role": "system", "content": system},)
+        text, _ = self._opened([*self._messages(Question("?", earlier)), *turns], think)
+        return text, self.thinking.opened_by(text)
+
+    @cached_property
+    def end_tokens(self) -> Sequence[str]:
+        return list(filter(None, (self.tokenizer.decode([id_]) for id_ in sorted(self.end_ids))))
+
+    @cached_property
+    def control_ids(self) -> frozenset[int]:
+        """Those that a tool's output must not hold: special tokens, and tags that are one token."""
+        return frozenset(self._template.control_ids() | self.end_ids)
+
+    def _messages(self, question: Question) -> list[Message]:
+        return messages_of(question, self._spec.system_prompt)
+
+    def _opened(self, messages: list[Message], think: bool) -> Rendered:
+        """A chat, with the thinking of the next turn opened or shut where the family needs it."""
+        prompt = self._render(messages)
+        if not ((family := self._family) and self._thinks_after(prompt.text)):
+            return prompt
+        if not think:
+            with suppress(UsageError):  # not every member of a family has its switch
+                prompt = self._render(messages, **family.switch_off)
+            if not self._thinks_after(prompt.text):
+                return prompt
+        opening = "" if self.thinking.opened_by(prompt.text) else family.markers.open
+        if think:
+            added = opening + "\n" if opening and family.needs_opening else ""
+        else:
+            added = opening + family.markers.closing
+        return Rendered(prompt.text + added, prompt.ids + self.encode(added)) if added else prompt
+
+    def _render(self, messages: list[Message], **template_args: Any) -> Rendered:
         try:
             return self._template.render(messages, {**self._spec.template_args, **template_args})
         except Exception as error:
@@ -118,14 +165,6 @@ class ChatFormat:
         if self._family is None or prompt.rstrip().endswith(self._family.markers.close):
             return False
         return bool(self.thinking.opened_by(prompt) or re.search(self._family.thinks_if, prompt))
-
-    def _without_thinking(self, family: Family, question: Question, prompt: Rendered) -> list[int]:
-        with suppress(UsageError):  # not every member of a family has its switch
-            prompt = self._render(question, **family.switch_off)
-        if not self._thinks_after(prompt.text):
-            return prompt.ids
-        opening = "" if self.thinking.opened_by(prompt.text) else family.markers.open
-        return prompt.ids + self.encode(opening + family.markers.closing)
 
     def _is_tiny(self) -> bool:
         layers = getattr(self.config, "num_hidden_layers", None)

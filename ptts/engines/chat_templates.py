@@ -10,6 +10,7 @@ from ptts.core.families import FAMILIES
 Message = dict[str, Any]
 
 _LABELS = {"user": "Question: ", "assistant": "Answer: "}
+_TAG = re.compile(r"<.+>|\[.+\]")
 _MISTRAL = FAMILIES["mistral"].markers
 
 
@@ -36,6 +37,12 @@ class BaseTemplate:
     def encode(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(text, add_special_tokens=False, verbose=False))
 
+    def control_ids(self) -> set[int]:
+        added = self._tokenizer.added_tokens_decoder.items()
+        ids = {id_ for id_, token in added if token.special or _TAG.fullmatch(token.content)}
+        # Any rare character becomes this one, unless it is the end token under another name.
+        return ids - {self._tokenizer.unk_token_id}
+
 
 class JinjaTemplate(BaseTemplate):
     stop = ()
@@ -59,15 +66,15 @@ class MistralTemplate(BaseTemplate):
     def __init__(self, tokenizer: Any, system_prompt: str) -> None:
         super().__init__(tokenizer)
         special = set(tokenizer.all_special_tokens)
-        markers = [marker for marker in (_MISTRAL.open, _MISTRAL.close) if marker in special]
-        self._ids = {marker: tokenizer.convert_tokens_to_ids(marker) for marker in markers}
-        self._marker = re.compile(f"({re.escape(_MISTRAL.open)}|{re.escape(_MISTRAL.close)})")
-        self.source = " ".join(markers)
+        self._ids = {token: tokenizer.convert_tokens_to_ids(token) for token in special}
+        self._marker = re.compile(r"(\[/?[A-Z_]+\]|</?s>)")
+        self._can_think = _MISTRAL.open in special
+        self.source = " ".join(sorted(filter(self._marker.fullmatch, special)))
         # Magistral thinks only under the system prompt that comes with it.
         self._system_prompt = system_prompt if _MISTRAL.open in system_prompt else ""
 
     def render(self, messages: list[Message], arguments: Mapping[str, Any]) -> Rendered:
-        if self._system_prompt and self._ids:
+        if self._system_prompt and self._can_think:
             own = [turn["content"] for turn in messages[:1] if turn["role"] == "system"]
             if not any(_MISTRAL.open in text for text in own):
                 system = {"role": "system", "content": "\n\n".join([self._system_prompt, *own])}
@@ -82,11 +89,14 @@ class MistralTemplate(BaseTemplate):
             ids += [self._ids[part]] if part in self._ids else super().encode(part)
         return ids
 
+    def control_ids(self) -> set[int]:
+        return set(self._ids.values())
+
     def _with_thoughts(self, turn: Message) -> Message:
         """The example of thinking in a system message, as the chunk that gets control tokens."""
         before, opened, rest = turn["content"].partition(_MISTRAL.open)
         thought, closed, after = rest.partition(_MISTRAL.close)
-        if turn["role"] != "system" or not (opened and closed and self._ids):
+        if turn["role"] != "system" or not (opened and closed and self._can_think):
             return turn
         chunks = [
             {"type": "text", "text": before},

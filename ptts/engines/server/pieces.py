@@ -77,6 +77,9 @@ class PieceFormat:
     def probe_prompt(self, text: str) -> NoReturn:
         _refuse()
 
+    def tool_format(self, name: str | None, tools: Sequence[object]) -> NoReturn:
+        _refuse()
+
     def id_of(self, piece: str) -> int:
         with self._lock:
             if piece not in self._ids:

@@ -1,0 +1,97 @@
+"""The tool formats by name, and which of them a model was trained on."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from ptts.core.engine import PromptFormat
+from ptts.core.errors import UsageError, unknown
+from ptts.core.tool_format import ToolFormat
+from ptts.core.tools import ToolSpec
+from ptts.engines.tool_formats import cells, syntaxes
+from ptts.engines.tool_formats.interrupts import InterruptMarkup
+from ptts.engines.tool_formats.parsing import PYTHON
+from ptts.engines.tool_formats.turns import Chat, TurnFormat, turns
+
+_CELLS = {
+    "fences": cells.FENCES,
+    "qwen-math": cells.QWEN_MATH,
+    "retool": cells.RETOOL,
+    "openmath": cells.OPENMATH,
+}
+
+
+def _declared(name: str, format: PromptFormat, tools: Sequence[ToolSpec]) -> ToolFormat:
+    if not _declares_calls(format):
+        raise UsageError(
+            f"the tool format {name!r} needs a tokenizer whose response_template has tool_calls"
+        )
+    return TurnFormat(syntaxes.Declared(tools, format), name, format, tools)
+
+
+TOOL_FORMATS: dict[str, Callable[[str, PromptFormat, Sequence[ToolSpec]], ToolFormat]] = {
+    "hermes": turns(syntaxes.Hermes),
+    "qwen-xml": turns(syntaxes.QwenXml),
+    "glm": turns(syntaxes.Glm),
+    "llama": turns(syntaxes.Llama),
+    "mistral": turns(syntaxes.Mistral),
+    "harmony": turns(syntaxes.Harmony),
+    "response-template": _declared,
+    **{name: partial(cells.CellFormat, syntax) for name, syntax in _CELLS.items()},
+    "async-lm": InterruptMarkup,
+}
+
+# Models that were taught cells keep the template of their base, so only a name tells them.
+_IN_NAME = {
+    "qwen-math": r"qwen2(\.5)?-math",
+    "retool": r"(?<![a-z])retool",
+    "openmath": "openmath-nemotron",
+    "fences": r"(?<![a-z])tora(?![a-z])|numinamath.*tir",
+}
+# The first that fits is taken: three of them share a tag.
+_IN_TEMPLATE = {
+    "harmony": r"<\|channel\|>commentary",
+    "qwen-xml": "<function=",
+    "glm": "<arg_key>",
+    "hermes": "<tool_call>",
+    "mistral": r"\[TOOL_CALLS\]",
+    "llama": r"<\|start_header_id\|>ipython",
+}
+
+
+def check_tool_format(name: str | None, tools: Sequence[ToolSpec]) -> None:
+    """All that can be told before the model is loaded."""
+    if name is not None and (not isinstance(name, str) or name not in TOOL_FORMATS):
+        raise unknown("tool format", str(name), TOOL_FORMATS)
+    if name is not None and not tools:
+        raise UsageError("a tool format needs a tool: add --tool (tools= in Python)")
+    if name in _CELLS and (others := [tool.name for tool in tools if tool.name != PYTHON]):
+        raise UsageError(
+            f"the tool format {name!r} has only Python cells, and cannot call {others[0]!r}: "
+            "choose a format of function calls, such as 'hermes'"
+        )
+
+
+def tool_format_of(format: PromptFormat, name: str | None, tools: Sequence[ToolSpec]) -> ToolFormat:
+    """That of the model's family, unless one is named."""
+    check_tool_format(name, tools)
+    name = name or _usual(format, only_python=all(tool.name == PYTHON for tool in tools))
+    return TOOL_FORMATS[name](name, format, tuple(tools))
+
+
+def _usual(format: PromptFormat, only_python: bool) -> str:
+    if isinstance(format, Chat):
+        model = format.model.rstrip("/").rpartition("/")[2].lower()
+        clues = [(_IN_NAME, model)] * only_python + [(_IN_TEMPLATE, format.template_source)]
+        for patterns, text in clues:
+            for name, pattern in patterns.items():
+                if re.search(pattern, text):
+                    return name
+    if _declares_calls(format):
+        return "response-template"
+    return "fences" if only_python else "hermes"
+
+
+def _declares_calls(format: PromptFormat) -> bool:
+    declared = getattr(getattr(format, "tokenizer", None), "response_template", None)
+    return "tool_calls" in (declared or {}).get("fields", {})
