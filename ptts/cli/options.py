@@ -107,6 +107,22 @@ field_options = _stack(
 )
 response_field_option = _named_field("response", "the response")
 
+keep_fields_option = _field(
+    "--keep-fields",
+    "keep",
+    is_flag=False,
+    flag_value="*",
+    metavar="[NAMES]",
+    help="Carry these fields of the input along; without names, all that nothing else reads.",
+)
+# None where it is not given, as in the settings of runs from before there was such a flag.
+keep_traces_option = click.option(
+    "--keep-traces",
+    is_flag=True,
+    callback=lambda _ctx, _param, given: given or None,
+    help="Keep the vote and every trace in each result.",
+)
+
 open_ended_option = click.option(
     "--open-ended", is_flag=True, help="The whole reply is the answer."
 )
@@ -118,6 +134,7 @@ dry_run_option = click.option(
 # `reading` is for `checked_input`.
 input_options = _stack(
     field_options,
+    keep_fields_option,
     click.option(
         "--limit", type=click.IntRange(min=1), metavar="K", help="Only the first K problems."
     ),

@@ -6,6 +6,7 @@ import click
 from ptts.cli.options import (
     Flags,
     input_options,
+    keep_traces_option,
     model_options,
     output_options,
     plugin_options,
@@ -21,6 +22,7 @@ from ptts.cli.terminal import reserved_stdout
 @plugin_options
 @model_options
 @input_options
+@keep_traces_option
 @output_options("Write JSON Lines here. The same command resumes if it is stopped.", required=False)
 @verbose_option
 def solve(

@@ -76,6 +76,8 @@ class Problem:
     """References that are as good as `answer`."""
     row: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
     """All its fields as they were given, for a user's grader."""
+    kept_fields: Mapping[str, Any] | None = field(default=None, compare=False, repr=False)
+    """Those of them that go along into its result or its recording."""
     structured_reference: Any = field(default=None, compare=False, repr=False)
     """For a user's reward function: the reference as it was given, if not as text or a number."""
     secret: Collection[str] = field(default=(), compare=False, repr=False)

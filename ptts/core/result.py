@@ -4,7 +4,11 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Self
 
+from ptts.core.kept import KeptTrace
+
 RESULT_FORMAT = 1
+
+_IF_ASKED_FOR = ("modelled", "fields", "votes", "probe_tokens", "traces")
 
 
 @dataclass(slots=True, kw_only=True)
@@ -71,12 +75,21 @@ class Result:
     """What deserves a mention but is no failure, such as a token limit that had to be lowered."""
     modelled: Modelled | None = None
     """Only with a modelled GPU, and only then in the line."""
+    fields: Mapping[str, Any] | None = None
+    """The input's columns that `--keep-fields` names."""
+    votes: Mapping[str, float] | None = None
+    """By answer, the leader first. This and the next two are there only with `keep_traces`."""
+    probe_tokens: int | None = None
+    """Generated for no trace: by probes, trials and a judge's verdicts."""
+    traces: tuple[KeptTrace, ...] | None = None
 
     def to_dict(self) -> dict[str, Any]:
         line = asdict(self) | {"notes": list(self.notes)}
-        if self.modelled is None:
-            del line["modelled"]
-        return line
+        if self.traces is not None:
+            line["traces"] = list(line["traces"])
+        return {
+            k: value for k, value in line.items() if value is not None or k not in _IF_ASKED_FOR
+        }
 
     @classmethod
     def from_dict(cls, line: Mapping[str, Any]) -> Self:
@@ -84,4 +97,6 @@ class Result:
         known.update(usage=Usage(**line["usage"]), notes=tuple(line["notes"]))
         if modelled := line.get("modelled"):
             known["modelled"] = Modelled(**modelled)
+        if (traces := line.get("traces")) is not None:
+            known["traces"] = tuple(map(KeptTrace.from_dict, traces))
         return cls(**known)

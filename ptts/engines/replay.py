@@ -62,18 +62,21 @@ class ReplaySource(RecordedSource):
 
     def open(self, places: Sequence[Place], start: StartRequest) -> Sequence[Generation]:
         generations = [ReplayGeneration(self, sample) for sample in self.draw(len(places), start)]
+        for generation, place in zip(generations, places, strict=True):
+            generation.place = place
         self.generations += generations
         return generations
 
     async def close(self) -> None:
-        tokens = sum(max(generation.length, generation.played) for generation in self.generations)
-        self.problem.usage.generated_tokens += tokens
-        self.model.generated_tokens += tokens
+        for generation in self.generations:
+            self.problem.bill(generation.place, tokens := max(generation.length, generation.played))
+            self.model.generated_tokens += tokens
         self.model.room.release()
 
 
 class ReplayGeneration(Recorded):
     _source: ReplaySource
+    place: Place
     played = 0
     """How far the playback had come when it was cut, which a branch may have seen."""
     _is_watched = False
@@ -122,7 +125,7 @@ class ReplayGeneration(Recorded):
         return probe
 
     def _probe(self, place: Place, length: int) -> "ReplayGeneration":
-        self._source.generations.append(probe := _Probe(self._source))
+        self._source.generations.append(probe := _Probe(self._source, place))
         return probe
 
     def _stop(self, length: int) -> None:
@@ -132,8 +135,9 @@ class ReplayGeneration(Recorded):
 class _Probe(RecordedProbe, ReplayGeneration):
     """A replay makes millions of these, so they have no sample of their own."""
 
-    def __init__(self, source: ReplaySource) -> None:
+    def __init__(self, source: ReplaySource, place: Place) -> None:
         self.length, self.finish, self._source, self._sample = 0, "halt", source, BLANK
+        self.place = place
 
     def decode(
         self, clock: Clock, times: TokenTimes, limit: int | None, halt: Condition | None

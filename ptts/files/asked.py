@@ -53,7 +53,7 @@ def with_parts(row: Row, question: str) -> str:
     """The question with its passage, its table and the like, unless it holds them already."""
     if _PARTS.isdisjoint(row.layout) or is_whole(row):
         return question
-    taken = {fold(name) for name in row.fields.values()}
+    taken = {fold(name) for role, name in row.fields.items() if role != "keep"}
 
     def part(name: str) -> str:
         # A part that is not text stays unread, and is refused as such.

@@ -13,6 +13,7 @@ from typing import Any
 
 from ptts.core.errors import UsageError
 from ptts.core.problem import Problem
+from ptts.files.kept_fields import refuse_unknown
 from ptts.files.reading import Reading
 from ptts.files.recordings import recording_line
 from ptts.files.row import USUAL_NAMES, Fields, Row, fold
@@ -60,6 +61,7 @@ class ProblemSet:
         self._marks = array("q")
         digest, letters = sha256(), Counter[str | None]()
         left_out: dict[str, None] = {}
+        filled: set[str] = set()
         for reading in _readings(table, seed):
             problem = self._problem(reading)
             if "problem" in table.fields:
@@ -68,6 +70,8 @@ class ProblemSet:
                 # A later format of recordings must not make stored runs seem of another input.
                 digest.update(json.dumps(recording_line(problem) | {"format": 1}).encode())
                 self._marks.append(_mark(problem))
+            if problem.kept_fields and len(filled) < len(problem.kept_fields):
+                filled |= {name for name, each in problem.kept_fields.items() if each is not None}
             if problem.question.choices:
                 letters[problem.answer] += 1
         if letters["A"] == letters.total() >= _TOO_MANY_FOR_CHANCE:
@@ -77,6 +81,7 @@ class ProblemSet:
         self.digest = digest.hexdigest()
         """Of the problems as they were read, so the same for any way of saving them."""
         first = Reading(next(table.rows()), 0, seed)
+        refuse_unknown(next(table.rows()), filled)
         self.shape = first.shape
         """The published shape that the first row has, if any."""
         self.found = first.found()

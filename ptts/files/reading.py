@@ -10,6 +10,7 @@ from ptts.core.problem import Problem, Question
 from ptts.files.asked import BEFORE, read_asked, with_parts, with_system
 from ptts.files.choices import read_options
 from ptts.files.code import read_code
+from ptts.files.kept_fields import carried_fields, kept_fields
 from ptts.files.lettering import with_listing
 from ptts.files.recordings import SAMPLE_FIELDS, read_recording
 from ptts.files.reference import read_references, structured_reference
@@ -41,6 +42,10 @@ class Reading:
                 self._roles = {name: shape.name for name in self._roles if name not in BEFORE}
             self.row = given.overlaid(translation)
         self.problem = self._problem(position, seed)
+        if "keep" in given.fields:
+            carried = carried_fields(given) if self.problem.recording else {}
+            kept = kept_fields(given, self._roles, carried)
+            self.problem = replace(self.problem, kept_fields=kept)
         refuse_unread(given, self.problem, {*self._roles, *map(fold, given.named("reward"))})
 
     def left_out(self) -> list[str]:
@@ -75,6 +80,7 @@ class Reading:
         kept = row.given
         if recording:
             kept = {name: value for name, value in kept.items() if fold(name) not in SAMPLE_FIELDS}
+            kept = {**carried_fields(row), **kept}
             self._credit("samples")
         row.take_read()
         made = partial(

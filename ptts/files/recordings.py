@@ -9,6 +9,7 @@ from ptts.core.errors import UsageError
 from ptts.core.problem import Problem
 from ptts.core.recording import RECORDING_FORMAT, RecordedTrial, Recording, Sample
 from ptts.files.code import code_fields
+from ptts.files.kept_fields import CARRIED
 from ptts.files.row import Row, as_text, fold, shown
 
 SAMPLE_FIELDS = frozenset(map(fold, ("samples", "each_branch", "all_answers")))
@@ -65,6 +66,8 @@ def recording_line(problem: Problem) -> dict[str, Any]:
         line |= code_fields(question.code, problem.hidden_tests)
     if question.open_ended:
         line["open_ended"] = True
+    if problem.kept_fields is not None:
+        line[CARRIED] = problem.kept_fields
     if recording:
         line |= {name: value for name in _SETTINGS if (value := getattr(recording, name))}
         line["samples"] = list(map(_sample_fields, recording.samples))

@@ -6,7 +6,7 @@ from collections.abc import Container, Iterator, Mapping
 from ptts.core.problem import Problem
 from ptts.files.asked import AFTER, BEFORE, is_shown, is_whole
 from ptts.files.lettering import options_in
-from ptts.files.row import Row, names_for
+from ptts.files.row import Row, fold, names_for
 
 _KINDS = {
     "tests": r"(public|private|hidden|unit|generated|extra|official)?tests?"
@@ -76,6 +76,10 @@ def look_alikes(row: Row, problem: Problem, read: Container[str]) -> Iterator[tu
         kind = {"option": "options", "mentioned": "part"}.get(kind, kind)
         if _is_missed(row, name, kinds[name], problem):
             yield name, kind
+
+
+def is_test_or_picture(name: str) -> bool:
+    return bool(_ANY.fullmatch(fold(name))) and _kind(fold(name)) in ("tests", "picture")
 
 
 def _inner_options(row: Row, problem: Problem, read: Container[str]) -> str | None:

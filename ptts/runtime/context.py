@@ -54,7 +54,8 @@ class Scope(NamedTuple):
     @classmethod
     def at(cls, place: Place, clock: Clock, session: Session, plugins: Plugins) -> "Scope":
         random = Random(derive_seed(session.problem.seed, place, "strategy"))
-        places = ((*place, index) for index in count())
+        first = session.problem.earlier_samples
+        places = ((*place, index) for index in count(0 if place else first))
         scorer = Scorer(plugins.verifier, session.scores)
         return cls(clock, Waits(clock, session.states), places, random, scorer, session.source)
 
@@ -75,6 +76,7 @@ class Context:
         self.random = scope.random
         """Seeded like the traces, so that a run can be repeated."""
         self.plugins, self.scorer = plugins, scope.scorer  # not public
+        self.earlier_samples = session.problem.earlier_samples  # not public
         self._session, self._scope = session, scope
         self._source, self._clock, self._waits = scope.source, scope.clock, scope.waits
 

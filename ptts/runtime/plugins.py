@@ -123,7 +123,8 @@ class Scorer:
 
     _verifier: Verifier | None
     _known: dict[Hashable, float]
-    """By the digest of the text that was read, or else by the trace and its length."""
+    """By the digest of the text that was read, or else by the trace and its length. Under a trace
+    itself stands its last score."""
     searching: bool = False
     """Whether it has scored an unfinished trace since the aggregator last chose."""
 
@@ -134,6 +135,11 @@ class Scorer:
         return self._verifier
 
     async def score(self, ctx: Context, traces: Sequence[Trace]) -> list[float]:
+        scores = await self._score(ctx, traces)
+        self._known.update(zip(traces, scores, strict=True))
+        return scores
+
+    async def _score(self, ctx: Context, traces: Sequence[Trace]) -> list[float]:
         verifier, known = self.verifier, self._known
         if isinstance(verifier, TextVerifier):
             # A search compares across its rounds, so even a round of finished traces is read whole.

@@ -1,5 +1,6 @@
 """The settings of one call, and what the runtime keeps for one problem of it."""
 
+from collections import Counter
 from collections.abc import Awaitable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +11,9 @@ from ptts.core.grader import Grader
 from ptts.core.needs import Needs
 from ptts.core.problem import Question
 from ptts.core.result import Usage
+
+LOST: tuple[int, ...] = ()
+"""The place under which the tokens of a lost replica are billed."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +30,7 @@ class RunSettings:
     seed: int
     """Derived from the solver's seed and the call's number."""
     grade_traces: bool = False
+    keep_traces: bool = False
     logprobs_kind: LogprobsKind | None = None
     """None leaves it to the engine."""
 
@@ -41,8 +46,17 @@ class ProblemState:
     grader: Grader
     usage: Usage = field(default_factory=Usage)
     notes: list[str] = field(default_factory=list)
+    tokens_by_place: Counter[tuple[int, ...]] | None = None
+    """The generated tokens of each trace and each side request, if the run keeps traces."""
+    earlier_samples: int = 0
+    """Those that an earlier run has drawn, so that this one starts at the next place."""
     losses: list[BaseException] = field(default_factory=list)
     """Why each of its lost traces was lost."""
+
+    def bill(self, place: tuple[int, ...], tokens: int) -> None:
+        self.usage.generated_tokens += tokens
+        if self.tokens_by_place is not None:
+            self.tokens_by_place[place] += tokens
 
     def note(self, message: str) -> None:
         if message not in self.notes:

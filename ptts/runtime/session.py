@@ -59,7 +59,7 @@ class Session:
         self._computed: dict[Helper[Any, Any], dict[Any, Any]] = {}
         self._cancelled: set[TraceState] = set()
         """Those that count as cancelled: not a halted one that another goes on from."""
-        self._probes: dict[tuple[TraceState, int], TraceState] = {}
+        self.probes: dict[tuple[TraceState, int], TraceState] = {}
         self._role_sources: dict[Join, TraceSource] = {}
 
     @property
@@ -72,6 +72,10 @@ class Session:
         """The main model's traces that no other goes on from."""
         states = self.states
         return [t for t in self._traces if states[t].role is None and not states[t].continued]
+
+    def was_continued(self, trace: Trace) -> bool:
+        """Whether it stopped only so that others could go on from it."""
+        return (state := self.states[trace]).continued and state not in self._cancelled
 
     def source_for_role(self, role: str, index: int) -> TraceSource:
         if role not in self.problem.run.needs.roles:
@@ -138,13 +142,13 @@ class Session:
             length = at
         elif state.status == "finished":
             return state
-        probe = self._probes.get((state, length))
+        probe = self.probes.get((state, length))
         if probe is None or (probe.clock is not clock and probe.status != "finished"):
             if probe:
                 del self._owned[probe.clock].probes[probe]
             place = (*state.place, _PROBE, length)
             probe = self._ask(state.generation.probe(place, length), place, clock)
-            self._probes[state, length] = probe
+            self.probes[state, length] = probe
         return probe
 
     def trial(self, state: TraceState, length: int, clock: Clock) -> TraceState:

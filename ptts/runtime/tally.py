@@ -58,6 +58,11 @@ class Tally:
         return sorted(self._groups.values(), key=self._standing)
 
     @property
+    def votes(self) -> dict[str, float]:
+        """By answer, the leader first."""
+        return {group.answer: round(group.votes, 6) for group in self.groups}
+
+    @property
     def lead(self) -> float:
         """The leader's votes."""
         return max((group.votes for group in self._groups.values()), default=0)
@@ -78,7 +83,9 @@ class Tally:
         leader = self.groups[0]
         shown = min(leader.traces, key=_showing)
         share = leader.votes / self._weight if self._weight > 0 else 0.0
-        return Choice(leader.answer, shown.text, round(share, 6), stop_reason, trace=shown)
+        return Choice(
+            leader.answer, shown.text, round(share, 6), stop_reason, trace=shown, votes=self.votes
+        )
 
     def _standing(self, group: AnswerGroup) -> tuple[float, Place]:
         return -group.votes, min(map(self._rank, group.traces))

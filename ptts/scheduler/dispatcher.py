@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import Counter
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from math import isfinite
@@ -19,11 +20,12 @@ from ptts.runtime.choice import Choice
 from ptts.runtime.context import Context
 from ptts.runtime.helpers import Helpers
 from ptts.runtime.plugins import Plugins
-from ptts.runtime.problem_state import ProblemState, RunSettings
+from ptts.runtime.problem_state import LOST, ProblemState, RunSettings
 from ptts.runtime.session import Roles, Session
 from ptts.runtime.source import TraceSource
 from ptts.runtime.trace import Trace
 from ptts.scheduler.grading import graded
+from ptts.scheduler.keeping import with_traces, with_votes
 from ptts.scheduler.weights import Changeable, Weights
 
 log = logging.getLogger("ptts")
@@ -58,6 +60,8 @@ class Job:
     """The problem's position in the input. With `repeat`, it sets the seeds."""
     problem: Problem
     repeat: int = 0
+    earlier_samples: int = 0
+    """Those that an earlier run has drawn. The traces of this one are those that follow them."""
 
 
 @dataclass(frozen=True)
@@ -158,6 +162,8 @@ class Dispatcher:
             position=job.position,
             seed=derive_seed(run.seed, job.position, job.repeat),
             grader=self._graders(problem.question).with_fields(problem.row),
+            tokens_by_place=Counter() if run.keep_traces else None,
+            earlier_samples=job.earlier_samples,
         )
         try:
             source = await self._model.open(state, problem.recording)
@@ -173,7 +179,8 @@ class Dispatcher:
             except EngineLostError:
                 lost = session.problem
                 session = await self.open(lost.run, job)
-                session.problem.usage.add(lost.usage)
+                session.problem.usage.add(replace(lost.usage, generated_tokens=0))
+                session.problem.bill(LOST, lost.usage.generated_tokens)
                 session.problem.note("a replica was lost, and its problems were run again")
 
     async def _solve(self, plugins: Plugins, job: Job, session: Session) -> Outcome:
@@ -192,13 +199,19 @@ class Dispatcher:
                 stop_reason=choice.stop_reason,
             )
             result, verdicts = await graded(result, problem, session)
+            if state.run.keep_traces:
+                result = await with_votes(result, session, choice)
         except EngineLostError:
             raise
         except Exception as error:
             log.debug("problem %s failed", problem.id, exc_info=error)
             result, failure = replace(result, stop_reason="error", error=describe(error)), error
         modelled = session.source.modelled if isinstance(session.source, Metered) else None
-        result = replace(result, notes=tuple(state.notes), modelled=modelled)
+        result = replace(
+            result, notes=tuple(state.notes), modelled=modelled, fields=problem.kept_fields
+        )
+        if state.run.keep_traces:
+            result = with_traces(result, session, choice, verdicts)
         traces, limit = session.traces, session.source.max_tokens
         return Outcome(job, result, traces, session.tips, verdicts, limit, choice, failure)
 

@@ -223,7 +223,7 @@ class LiveGeneration(ScheduledGeneration):
 
     def receive(self, output: Output) -> None:
         count = len(output.tokens)
-        self._usage.generated_tokens += count
+        self._source.problem.bill(self._place, count)
         if self._stopped or output.is_eventful():
             self._receive_more_than_tokens(output)
         elif output.statistics and not output.statistics.is_sound():

@@ -62,6 +62,7 @@ class Solver:
         extract: str | Callable[[str], Any] | None = None,
         unsafe_code: bool = False,
         function_timeout: float = FUNCTION_TIMEOUT,
+        keep_traces: bool = False,
         **sampling: Any,
     ) -> None:
         _say_what_is_chosen()
@@ -86,6 +87,7 @@ class Solver:
             extract=extract,
             unsafe_code=unsafe_code,
             function_timeout=function_timeout,
+            keep_traces=keep_traces,
             **sampling,
         )
         self._weights = self._runner.dispatcher.weights
@@ -133,14 +135,16 @@ class Solver:
         aggregator: str | Aggregator | None = None,
         verifier: Scorer | None = None,
         seed: int | None = None,
+        keep_traces: bool | None = None,
         **sampling: Any,
     ) -> list[Result]:
         """The results, in input order. A problem that fails has an `error`; the rest go on.
 
-        Each call draws new samples, unless it is given a `seed` of its own.
+        Each call draws new samples, unless it is given a `seed` of its own. With `keep_traces`,
+        a result also has its `votes` and all its `traces`.
         """
         plan = self._plan(strategy, n=n, options=options, aggregator=aggregator, verifier=verifier)
-        return self._runner.call(self._results(plan, problems, seed, sampling))
+        return self._runner.call(self._results(plan, problems, seed, sampling, keep_traces))
 
     async def asolve(
         self,
@@ -152,13 +156,14 @@ class Solver:
         aggregator: str | Aggregator | None = None,
         verifier: Scorer | None = None,
         seed: int | None = None,
+        keep_traces: bool | None = None,
         **sampling: Any,
     ) -> list[Result]:
         """`solve` that leaves the caller's event loop free. Cancelling it cancels its traces."""
         plan = self._plan(strategy, n=n, options=options, aggregator=aggregator, verifier=verifier)
         with self._loops.current(verifier, *(options or {}).values()) as loop:
             functions = self._runner.functions(loop)
-            results = self._results(plan, problems, seed, sampling, functions)
+            results = self._results(plan, problems, seed, sampling, keep_traces, functions)
             return await self._runner.thread.acall(results)
 
     def rollouts(
@@ -301,11 +306,12 @@ class Solver:
         problems: Problems,
         seed: int | None,
         sampling: Mapping[str, Any],
+        keep_traces: bool | None,
         functions: UserFunctions | None = None,
     ) -> Coroutine[Any, Any, list[Result]]:
         jobs = jobs_of(problems, self._runner, seed)
         outcomes = self._runner.outcomes(
-            plan, jobs, seed=seed, sampling=sampling, functions=functions
+            plan, jobs, seed=seed, sampling=sampling, keep_traces=keep_traces, functions=functions
         )
         return self._runner.once_checked(jobs, partial(in_order, outcomes, attrgetter("result")))
 

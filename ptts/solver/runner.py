@@ -58,6 +58,7 @@ class Runner:
         function_timeout: float = FUNCTION_TIMEOUT,
         grader: Any = None,
         extract: Any = None,
+        keep_traces: bool | None = None,
         helpers: Sequence[object] | None = None,
         graders: AllGraders | None = None,
         **settings: Any,
@@ -77,6 +78,7 @@ class Runner:
         self.graders = graders or AllGraders(
             unsafe_code, grader=grader, extract=extract, function_timeout=function_timeout
         )
+        self._keep_traces = keep_traces
         self._calls = count()
         self._announced: set[str] = set()
         self._closed, self._process = False, os.getpid()
@@ -126,6 +128,7 @@ class Runner:
         seed: int | None = None,
         sampling: Mapping[str, Any] | None = None,
         grade_traces: bool = False,
+        keep_traces: bool | None = None,
         logprobs_kind: LogprobsKind | None = None,
         functions: UserFunctions | None = None,
     ) -> tuple[Plugins, RunSettings]:
@@ -136,6 +139,7 @@ class Runner:
         if not self.models.spec.entry.recorded:
             check_variety(plan, asked)
         call = (self.seed, next(self._calls)) if seed is None else (whole_number("seed", seed), 0)
+        keep_traces = bool(self._keep_traces if keep_traces is None else keep_traces)
         run = RunSettings(
             n=n_of(plan.strategy),
             continues=not {"resumes", "forks"}.isdisjoint(needs_of(plan.strategy).features),
@@ -143,7 +147,8 @@ class Runner:
             sampling=asked,
             length_scale=self._length_scale,
             seed=derive_seed(*call),
-            grade_traces=grade_traces,
+            grade_traces=grade_traces or keep_traces,
+            keep_traces=keep_traces,
             logprobs_kind=logprobs_kind,
         )
         plugins = Plugins(

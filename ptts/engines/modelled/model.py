@@ -199,7 +199,7 @@ class ModelledGeneration(ScheduledGeneration, Recorded):
         return CardRequest(id_, self._shared, self._segment, own, left, meter, self.priority)
 
     def receive(self, output: Output) -> None:
-        self._source.problem.usage.generated_tokens += (count := len(output.tokens))
+        self._source.problem.bill(self._place, count := len(output.tokens))
         if self._stopped:
             return
         if output.finish and self._error:
