@@ -65,10 +65,17 @@ class Output:
     """For `Request.scored`, in the first output."""
     states: Sequence[Sequence[float]] = ()
     """Under latent decoding, the hidden states that the first of `tokens` stand for."""
+    drafted: int = 0
+    """Draft tokens that the model checked, under speculation."""
+    accepted: int = 0
+    """Those of `tokens` that were drafts, and so took no pass of their own."""
 
     def absorb(self, later: "Output") -> None:
         """Become what the request gained in both steps."""
         self.tokens += later.tokens
+        if later.drafted:
+            self.drafted += later.drafted
+            self.accepted += later.accepted
         if more := later.statistics:
             self.statistics = self.statistics.join(more) if self.statistics else more
         if later.is_eventful():
@@ -95,6 +102,8 @@ class Capacity:
     """Whether it sets a request back when the cache is full, where another would fail."""
     penalises_whole_reply: bool = False
     """Whether a presence penalty also counts the part of a reply that came in the prompt."""
+    speculates: bool = False
+    """Whether it checks drafts, with a sampler that has no `min_p`."""
 
 
 class PromptFormat(Protocol):

@@ -178,4 +178,6 @@ def _with_surplus(output: Output, late: dict[int, Output]) -> Output:
         output.tokens += more.tokens
         output.surplus += len(more.tokens)
         output.prefilled += more.prefilled
+        output.drafted += more.drafted
+        output.accepted += more.accepted
     return output

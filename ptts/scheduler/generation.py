@@ -224,6 +224,9 @@ class LiveGeneration(ScheduledGeneration):
     def receive(self, output: Output) -> None:
         count = len(output.tokens)
         self._source.problem.bill(self._place, count)
+        if output.drafted:
+            self._usage.drafted_tokens += output.drafted
+            self._usage.accepted_tokens += output.accepted
         if self._stopped or output.is_eventful():
             self._receive_more_than_tokens(output)
         elif output.statistics and not output.statistics.is_sound():
