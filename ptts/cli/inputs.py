@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from typing import TextIO
 
 from ptts.cli.dry_run import describe_input, describe_prompt
@@ -28,8 +28,9 @@ def checked_input(
     """Also gives the arguments of the `Runner`: `model`, with the graders. A dry run ends here."""
     reading = dict(reading)
     is_dry = reading.pop("dry_run")
+    shared = model.get("graders")  # those of the command's first file
     with (
-        closing(graders_of(model)) as graders,
+        nullcontext(shared) if shared else closing(graders_of(model)) as graders,
         open_problems(source, **reading, seed=model["seed"]) as problems,
     ):
         asyncio.run(graders.check(problems))
