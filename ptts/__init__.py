@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ptts.runtime.plugins import Strategy, Verifier
     from ptts.runtime.trace import Trace
     from ptts.solver.api import Solver
+    from ptts.tools.settings import tool
 
 __all__ = [
     "Choice",
@@ -30,6 +31,7 @@ __all__ = [
     "Usage",
     "Verifier",
     "option",
+    "tool",
 ]
 
 # Imported on first use, so that `ptts --help` pays for none of them.
@@ -46,6 +48,7 @@ _HOMES = {
     "Usage": "core.result",
     "Verifier": "runtime.plugins",
     "option": "core.options",
+    "tool": "tools.settings",
 }
 
 

@@ -13,7 +13,7 @@ ROOT = Path(__file__).parents[1]
 
 SHOWN = {
     "ptts": "Choice Context Judge Needs PttsError Result Solver Strategy Trace Usage Verifier "
-    "option",
+    "option tool",
     "rl": "Drift Group Report Rollout drift openrlhf_reward parallel_r1_positions "
     "parallel_r1_reward report to_tensors trl_reward trl_rollout_func verl_reward",
     "solver": "arollout_stream arollouts asolve close generated_tokens preemptions rollout_stream "

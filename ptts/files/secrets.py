@@ -18,6 +18,8 @@ _OPTION = re.compile(
     r"((.*_)?(secret|password|authorization|headers)|((.*_)?(api|access|auth|hf)_?)?(key|token))",
     re.IGNORECASE,
 )
+_MCP_SERVER = re.compile(rf"\s*mcp:\s*(?:{_ORIGIN}|(?:[\w.~+-]*/)*([\w.+-]+)(?=[\s,]|$))?", re.I)
+_MCP_STORED = re.compile(r"mcp:\S* \[hidden \w{4}\]")
 _EITHER = ("key", "token")
 # The model reads all of these, so nothing is left out of them.
 _PROMPTS = ("system_prompt", "instruction", "template_args")
@@ -36,10 +38,13 @@ def storable(result: Result) -> Result:
 
 def without_secrets(value: Any) -> Any:
     """Of settings."""
+    if isinstance(value, str) and (server := _MCP_SERVER.match(value)):
+        shown = server.expand(rf"mcp:\1\2\3 [hidden {_hint(value)}]")  # any argument may be a key
+        return value if _MCP_STORED.fullmatch(value) else shown
     if isinstance(value, str):
         address = _ADDRESS.fullmatch(value)
         return address.expand(r"\1\2\3") if address else origins_only(value)
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return list(map(without_secrets, value))
     if isinstance(value, Mapping):
         is_secret = _OPTION.fullmatch if "name" in value else _ARGUMENT.search
@@ -50,7 +55,11 @@ def without_secrets(value: Any) -> Any:
         }
         texts = {k: v for k, v in value.items() if isinstance(v, str) and "name" in value}
         if lost := sorted((k, v) for k, v in texts.items() if k in _EITHER or kept.get(k, v) != v):
-            # Enough to notice a change of a plug-in's option, and too little to confirm a guess.
-            kept["hidden"] = sha256(ascii(lost).encode()).hexdigest()[:4]
+            kept["hidden"] = _hint(lost)
         return kept
     return value
+
+
+def _hint(hidden: object) -> str:
+    """Enough to notice a change, and too little to confirm a guess."""
+    return sha256(ascii(hidden).encode()).hexdigest()[:4]
