@@ -169,13 +169,26 @@ role_option = click.option(
     help="A second model, for a strategy that has such a role.",
 )
 
+deadline_option = click.option(
+    "--deadline",
+    type=float,
+    metavar="SECONDS",
+    help="Give a problem's best answer so far after this long.",
+)
+
 # `plugins` holds the arguments of `make_plan`. The roles belong with the model's flags.
 plugin_options = _stack(
     _key_values("--set", "options", _pairs, "A strategy's option; `ptts list` shows them."),
     click.option("--aggregator", metavar="NAME", help="How to choose among finished traces."),
     click.option("--verifier", metavar="SPEC", help="What scores traces, such as orm:MODEL."),
     role_option,
-    gathered("plugins", "strategy", "n", "options", "aggregator", "verifier"),
+    click.option(
+        "--token-budget", type=int, metavar="N", help="The most generated tokens for a problem."
+    ),
+    deadline_option,
+    gathered(
+        "plugins", "strategy", "n", "options", "aggregator", "verifier", "token_budget", "deadline"
+    ),
 )
 
 grading_options = _stack(

@@ -87,7 +87,7 @@ class RecordedSource:
         unlimited = self.ceiling == _UNLIMITED.max_tokens
         self.max_tokens = scale if unlimited else self.ceiling
         self.length_scale = min(scale, self.max_tokens)
-        self.probe_every = recording.probe_every or 1
+        self.probe_every, self.probe_tokens = recording.probe_every or 1, model.probe_tokens
         self.features = frozenset(
             feature
             for feature, name in _SAMPLE_FIELDS.items()

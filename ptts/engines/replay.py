@@ -113,6 +113,9 @@ class ReplayGeneration(Recorded):
             del self._source.playback.watched[self]
             self._stop(hit or stop)
 
+    def pause(self, paused: bool) -> None:
+        """The playback keeps it within the budget."""
+
     def stop_at(self, length: int) -> None:
         playback = self._source.playback
         self.played = max(self.played, min(self.length, self._times.length_at(playback.time)))

@@ -7,15 +7,16 @@ reading is the problem's `sequential_tokens`.
 """
 
 import asyncio
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from heapq import heapify, heappop, heappush, heapreplace
 from itertools import count
 from math import inf
 from typing import Any, Generic, Protocol, TypeVar
 
-from ptts.runtime.playback import Playback
+from ptts.runtime.playback import Budget, Playback
 
+T = TypeVar("T")
 Item = TypeVar("Item", bound=Hashable)
 
 
@@ -144,10 +145,15 @@ class Running:
 
 class Clock:
     def __init__(
-        self, now: int = 0, parent: "Clock | None" = None, playback: Playback | None = None
+        self,
+        now: int = 0,
+        parent: "Clock | None" = None,
+        playback: Playback | None = None,
+        budget: Budget | None = None,
     ) -> None:
         self.now = now
         self.playback = playback
+        self.budget: Budget | None = parent.budget if parent else budget
         self.lineage: tuple[Clock, ...] = (*(parent.lineage if parent else ()), self)
         self.running = Running()
         self.revision = 0
@@ -159,6 +165,9 @@ class Clock:
         self._notified = False
         if playback:
             playback.clocks[self] = len(playback.clocks)
+            playback.budget = self.budget
+        if self.budget:
+            self.budget.clocks.append(self)
 
     @property
     def is_waiting(self) -> bool:
@@ -190,6 +199,13 @@ class Clock:
         if self.playback:
             self.playback.changed.add(self)
             self.playback.notify()
+        if self.budget:
+            self.budget.notify()
+
+    def hold(self, work: Awaitable[T]) -> Awaitable[T]:
+        """For work that waits for no trace. Its end comes before any later time."""
+        work = self.budget.hold(work) if self.budget else work
+        return self.playback.hold(work) if self.playback else work
 
     def follow(self, clocks: Iterable["Clock"]) -> None:
         """Be notified whenever one of those is."""
@@ -220,22 +236,26 @@ class Clock:
         )
         return min((time for time in times if time is not None), default=inf)
 
-    def can_move(self) -> bool:
-        """Whether a wait is over."""
+    def can_move(self, may_reach: Callable[[int], bool] | None = None) -> bool:
+        """Whether a wait is over, or would be if the clock could go as far as `may_reach` says."""
         try:
-            return bool(self._failure or self._first_over())
+            return bool(self._failure or self._first_over(may_reach or self._may_reach))
         except Exception as error:  # a token condition raised
             self._failure = error
             return True
 
-    def _first_over(self) -> tuple[asyncio.Future[int], int, int] | None:
+    def _first_over(
+        self, may_reach: Callable[[int], bool]
+    ) -> tuple[asyncio.Future[int], int, int] | None:
         """The wait that ends first, with its time and the index of its event."""
         waits = ((future, self._ready(events)) for future, events in self._waits.items())
         over = [(future, *ready) for future, ready in waits if ready and not future.done()]
         first = min(over, key=lambda wait: wait[1], default=None)
-        return first if first and self._may_reach(first[1]) else None
+        return first if first and may_reach(first[1]) else None
 
     def _may_reach(self, time: int) -> bool:
+        if self.budget and self.budget.reach(time) < time:
+            return False
         return self.playback is None or self.playback.reach(time)
 
     def _ready(self, events: Sequence[Event]) -> tuple[int, int] | None:
@@ -254,7 +274,7 @@ class Clock:
         try:
             if self._failure:
                 raise self._failure
-            over = self._first_over()
+            over = self._first_over(self._may_reach)
         except Exception as error:  # a failed request, or a token condition that raised
             for future in self._waits:
                 if not future.done():

@@ -301,7 +301,7 @@ class Context:
 
     def untimed(self, work: Awaitable[T]) -> Awaitable[T]:
         """Not public. For work that waits for no trace, such as grading: a replay pauses for it."""
-        return self._clock.playback.hold(work) if self._clock.playback else work
+        return self._clock.hold(work)
 
     def branch(self, work: Callable[..., Awaitable[T]], *args: Any) -> Branch[T]:
         """Run `work(ctx, *args)`, such as another strategy's `solve`, on a clock of its own and on

@@ -9,7 +9,7 @@ one, time moves only when all of the problem's code waits, and only to the next 
 import asyncio
 from collections.abc import Awaitable
 from heapq import heappop, heappush
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 T = TypeVar("T")
 
@@ -31,9 +31,26 @@ class Watched(Protocol):
     def play_to(self, time: int) -> None: ...
 
 
+class Budget(Protocol):
+    """What keeps a problem's clocks and its playback within its tokens."""
+
+    clocks: list[Any]
+
+    def count(self, state: Any, /) -> None:
+        """A trace has started, been resumed or been cancelled."""
+
+    def reach(self, time: float) -> float:
+        """This time, or the last before it that the budget allows."""
+
+    def notify(self) -> None: ...
+
+    def hold(self, work: Awaitable[T]) -> Awaitable[T]: ...
+
+
 class Playback:
     def __init__(self) -> None:
         self.time = 0
+        self.budget: Budget | None = None
         self.clocks: dict[Listener, int] = {}
         """Each with its rank, by which those that are due at the same time wake."""
         self.changed: set[Listener] = set()
@@ -78,6 +95,9 @@ class Playback:
             if not self._heap:
                 return
             until = int(self._heap[0][0]) + 1
+            if self.budget and (until := int(self.budget.reach(until))) <= self.time:
+                self.budget.notify()
+                return
             while self.watched and self.time < until:
                 self.time += 1
                 for trace in list(self.watched):

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ptts.core.deadline import Deadline
 from ptts.core.engine import LogprobsKind
 from ptts.core.errors import UndecidedError
 from ptts.core.grader import Grader
@@ -29,6 +30,8 @@ class RunSettings:
     """None leaves it to the source of the traces."""
     seed: int
     """Derived from the solver's seed and the call's number."""
+    token_budget: int | None = None
+    deadline: Deadline | None = None
     grade_traces: bool = False
     keep_traces: bool = False
     logprobs_kind: LogprobsKind | None = None

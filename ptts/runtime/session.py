@@ -192,7 +192,11 @@ class Session:
     def cancel_branch(self, branch: Branch[Any], now: int) -> None:
         """As of `now`, whether its clock is behind that or ahead. What it did later is undone."""
         branch.cancel(now)
-        owned = self._owned[branch.clock]
+        self.cancel_as_of(branch.clock, now)
+
+    def cancel_as_of(self, clock: Clock, now: int) -> None:
+        """Cancel all that runs on a clock which has reached `now`, or passed it."""
+        owned = self._owned[clock]
         for inner in owned.branches:
             self.cancel_branch(inner, now)
         for trace in list(owned.traces):

@@ -54,6 +54,9 @@ class Generation(Protocol):
     def watch(self) -> None:
         """A token condition is about to read it, so `length` must not run ahead of the bill."""
 
+    def pause(self, paused: bool) -> None:
+        """Decode no further for now, where it could go on later. Its strategy is not told."""
+
     def stop_at(self, length: int) -> None:
         """Stop for good at this length, and give up the cache."""
 
@@ -110,6 +113,10 @@ class TraceSource(Protocol):
     instruction: str
     playback: Playback | None
     """None for a live model, which sets the pace itself."""
+
+    @property
+    def probe_tokens(self) -> int:
+        """The most that one probe generates."""
 
     def encode(self, text: str) -> list[int]: ...
 

@@ -60,6 +60,17 @@ class TraceState:
     def spans(self) -> list[tuple[int, int]]:
         return self.times.spans(self.clock.now, self.length)
 
+    @property
+    def frontier(self) -> int:
+        """The time up to which its tokens are known, whether or not its clock has seen them."""
+        return self.times.frontier(self.generation.length)
+
+    def most_sampled_by(self, time: int) -> int:
+        """The tokens of its own that it has by a time, if nothing stops it."""
+        generation, frontier = self.generation, self.frontier
+        known = self.times.sampled_by(min(time, frontier), generation.length)
+        return known if generation.finish else known + max(time - frontier, 0)
+
     def decode(self, clock: Clock, limit: int | None, halt: Condition | None) -> None:
         if limit is not None and limit < 1:
             raise UsageError(f"a trace's limit must be at least 1 token, not {limit}")
@@ -69,6 +80,8 @@ class TraceState:
         self.clock = clock
         self.times.start(clock.now, self.generation.length)
         self.generation.decode(clock, self.times, limit, halt)
+        if clock.budget:
+            clock.budget.count(self)
 
     def cancel(self, unseen: int = 0) -> None:
         if unseen or self.status == "running":
@@ -77,6 +90,8 @@ class TraceState:
         self.generation.stop_at(self.length - unseen)
         self.times.cut(self.clock.now)
         self.cancelled = True
+        if self.clock.budget:
+            self.clock.budget.count(self)
 
     def cancel_as_of(self, time: int) -> bool:
         """Its clock has reached that time, or passed it. False if it had stopped by then."""

@@ -106,6 +106,9 @@ class Scheduler:
         """One of a group that must be admitted `whole` skips the queue."""
         queue = generation.queue
         queue.release(generation)
+        if generation in queue.paused:
+            queue.paused[generation] = True
+            return
         queue.in_flight[generation] = None
         if whole:
             self._projected().add(generation)
@@ -118,13 +121,20 @@ class Scheduler:
         """A request still gets its last output, with any tokens decoded in the meantime."""
         queue = generation.queue
         queue.release(generation)
-        if (id_ := queue.in_flight.get(generation)) is not None:
-            self._aborts.append(id_)
+        queue.paused.pop(generation, None)
+        if queue.in_flight.get(generation) is not None:
             queue.has_cancelled |= not generation.is_aside
-        elif generation in queue.in_flight:
-            del (queue.asides if generation.is_aside else queue.waiting)[generation]
-            del queue.in_flight[generation]
-        self._plan_soon(changed=True)
+        self._take_back(generation)
+
+    def pause(self, generation: Decodable) -> None:
+        """Take its request back, to go on from its tokens after `unpause`."""
+        if generation not in (queue := generation.queue).paused:
+            queue.paused[generation] = generation in queue.waiting or generation in queue.asides
+            self._take_back(generation)
+
+    def unpause(self, generation: Decodable) -> None:
+        if generation.queue.paused.pop(generation, False):
+            self.submit(generation)
 
     async def halt(self) -> None:
         """Empty the engine. What was running waits, to go on from its tokens after `resume`."""
@@ -148,12 +158,21 @@ class Scheduler:
             if output.finish or output.error:
                 self._end(output.id)
             generation.receive(output)
-            if output.finish == "abort" and generation.finish is None:  # by `halt`
+            if output.finish == "abort" and generation.finish is None:  # by `halt` or `pause`
                 self.submit(generation)
         self.generated_tokens += generated
         self.steps_left -= generated / max(len(outputs), 1)
         if self.steps_left <= 0:
             self._plan_soon()
+
+    def _take_back(self, generation: Decodable) -> None:
+        queue = generation.queue
+        if (id_ := queue.in_flight.get(generation)) is not None:
+            self._aborts.append(id_)
+        elif generation in queue.in_flight:
+            del (queue.asides if generation.is_aside else queue.waiting)[generation]
+            del queue.in_flight[generation]
+        self._plan_soon(changed=True)
 
     def _start(self, generation: Decodable) -> None:
         id_ = generation.queue.in_flight[generation] = next(self._ids)
@@ -178,7 +197,7 @@ class Scheduler:
     def _plan(self) -> None:
         self._planned = False
         if self._aborts:
-            aborts, self._aborts = self._aborts, []
+            aborts, self._aborts = list(dict.fromkeys(self._aborts)), []
             self._backend.abort(aborts)
         if self._halted:
             return

@@ -51,6 +51,8 @@ class ProblemQueue:
         self.asides: OrderedDict[Decodable, None] = OrderedDict()
         self.in_flight: dict[Decodable, int | None] = {}
         """All that wait or run, the latter with their request's id."""
+        self.paused: dict[Decodable, bool] = {}
+        """Those that must not run for now, and whether each has a request to make."""
         self.is_crowded = False
         """Whether a trace may have to wait, here or in the engine, while others run far ahead."""
         self.has_cancelled = False

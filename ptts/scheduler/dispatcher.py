@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections import Counter
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import isfinite
 from time import perf_counter
@@ -16,6 +17,7 @@ from ptts.core.problem import Problem
 from ptts.core.recording import Recording
 from ptts.core.result import Modelled, Result
 from ptts.core.sampling import derive_seed
+from ptts.runtime.budget import Budgeted
 from ptts.runtime.choice import Choice
 from ptts.runtime.context import Context
 from ptts.runtime.helpers import Helpers
@@ -124,7 +126,9 @@ class Dispatcher:
                 while done.qsize() >= _BACKLOG:
                     taken.clear()
                     await taken.wait()
-                session = await self.open(run, job)
+                if (session := await self._open_in_time(run, job)) is None:
+                    done.put_nowait(self._never_begun(job, run))
+                    continue
                 if one_at_a_time:
                     await attempt(job, session)
                     continue
@@ -170,6 +174,26 @@ class Dispatcher:
         except UsageError as error:
             raise UsageError(f"problem {problem.id}: {error}") from error
         return Session(state, source, self.helpers, self._roles)
+
+    async def _open_in_time(self, run: RunSettings, job: Job) -> Session | None:
+        if (seconds := run.deadline and run.deadline.seconds_to_begin()) is None:
+            return await self.open(run, job)
+        with suppress(TimeoutError):
+            return await asyncio.wait_for(self.open(run, job), seconds) if seconds > 0 else None
+        return None
+
+    def _never_begun(self, job: Job, run: RunSettings) -> Outcome:
+        problem = job.problem
+        result = Result(
+            id=problem.id,
+            correct=False if self._graders(problem.question).can_grade(problem) else None,
+            stop_reason="deadline",
+            notes=("the deadline came before the engine had room for this problem",),
+            fields=problem.kept_fields,
+        )
+        if run.keep_traces:
+            result = replace(result, votes={}, traces=(), probe_tokens=0)
+        return Outcome(job, result, [], [], [], 0, None, None)
 
     async def _solve_with_retry(self, plugins: Plugins, job: Job, session: Session) -> Outcome:
         """Solve, and start afresh whenever the engine is lost. What was spent stays on the bill."""
@@ -217,7 +241,9 @@ class Dispatcher:
 
 
 async def _choose(plugins: Plugins, session: Session) -> Choice:
-    ctx, usage, began = Context(session, plugins), session.problem.usage, perf_counter()
+    run, usage, began = session.problem.run, session.problem.usage, perf_counter()
+    budgeted = Budgeted(session, plugins) if run.token_budget or run.deadline else None
+    ctx = budgeted.ctx if budgeted else Context(session, plugins)
 
     async def solve() -> Choice:
         try:
@@ -228,7 +254,7 @@ async def _choose(plugins: Plugins, session: Session) -> Choice:
 
     try:
         with contained:  # in a task of its own, which a user's code may cancel
-            choice = await asyncio.create_task(solve())
+            choice = await (budgeted.solve(solve) if budgeted else asyncio.create_task(solve()))
     finally:
         usage.sequential_tokens += ctx.now
         await session.close()
@@ -244,5 +270,6 @@ async def _choose(plugins: Plugins, session: Session) -> Choice:
     if choice.trace and choice.trace.truncated:
         # An essay that breaks off is still the best that there is, but nobody vouches for it.
         confidence = 0.0 if ctx.question.open_ended else choice.confidence
-        return replace(choice, stop_reason="length", confidence=confidence)
+        reason = choice.stop_reason if budgeted and budgeted.has_stopped else "length"
+        return replace(choice, stop_reason=reason, confidence=confidence)
     return choice

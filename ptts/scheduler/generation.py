@@ -56,6 +56,7 @@ class Requester(Protocol):
     """What a generation needs of its `LiveSource`."""
 
     problem: ProblemState
+    features: frozenset[str]
     format: PromptFormat
     capacity: Capacity
     queue: ProblemQueue
@@ -67,6 +68,9 @@ class Requester(Protocol):
 
 
 class LiveGeneration(ScheduledGeneration):
+    _is_alike_in_parts = True
+    """Whether it would decode in the same way if its request were broken off and made anew."""
+
     def __init__(
         self,
         source: Requester,
@@ -103,6 +107,7 @@ class LiveGeneration(ScheduledGeneration):
             return
         self._source.check(self._sampling, continued=self.length > sum(map(len, self.inserted)))
         self._set_watches(halt)
+        self._is_alike_in_parts = not (self.decoding or self._sampling.presence_penalty)
         target = ceiling if limit is None else min(self.length + limit, ceiling)
         self._submit(clock, target, whole=self.decoding is not None)
 
@@ -117,6 +122,10 @@ class LiveGeneration(ScheduledGeneration):
             self._watches["end"] = Strings(stop, before)
         if halt is not None:
             self._watches["halt"] = new_watch(halt)
+
+    def pause(self, paused: bool) -> None:
+        if "resumes" in self._source.features and self._is_alike_in_parts:
+            super().pause(paused)
 
     def fork(
         self, place: Place, length: int, suffix: Sequence[Piece], sampling: Mapping[str, Any]

@@ -103,6 +103,10 @@ class LiveSource:
         self.instruction = self.format.instruction(problem.grader)
         self.queue = self.scheduler.enter(problem.run, self.length_scale)
 
+    @property
+    def probe_tokens(self) -> int:
+        return self.format.probe_prompt("").max_tokens
+
     def room(self, question: Question | None = None, *, think: bool = True) -> int:
         return self.capacity.context_length - len(self._prompt(question, think).ids)
 

@@ -84,6 +84,9 @@ class ScheduledGeneration(ABC):
         """Its `length` never runs ahead of the bill."""
         self.was_read = True
 
+    def pause(self, paused: bool) -> None:
+        (self._scheduler.pause if paused else self._scheduler.unpause)(self)
+
     def stop_at(self, length: int) -> None:
         if self._stopped:
             self.length = min(self.length, length)

@@ -5,9 +5,11 @@ import logging
 import os
 import weakref
 from collections.abc import Callable, Coroutine, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from operator import attrgetter
 from threading import Thread, current_thread, main_thread
+from time import monotonic
 from typing import Any, Self
 
 from ptts.concurrency.functions import FUNCTION_TIMEOUT, UserFunctions
@@ -19,7 +21,7 @@ from ptts.solver.caller_loops import CallerLoops
 from ptts.solver.collector import Collector, sampler_of
 from ptts.solver.jobs import Problems, jobs_of
 from ptts.solver.new_weights import for_engine
-from ptts.solver.plan import Plan, make_plan
+from ptts.solver.plan import Plan, check_limits, make_plan
 from ptts.solver.rewarder import GroupReward, Reward, Rewarder
 from ptts.solver.rollout import Group
 from ptts.solver.runner import Runner, in_order
@@ -63,9 +65,13 @@ class Solver:
         unsafe_code: bool = False,
         function_timeout: float = FUNCTION_TIMEOUT,
         keep_traces: bool = False,
+        token_budget: int | None = None,
+        deadline: float | None = None,
         **sampling: Any,
     ) -> None:
         _say_what_is_chosen()
+        check_limits(token_budget, deadline)
+        self._token_budget, self._deadline = token_budget, deadline
         self._runner = Runner(
             model=model,
             engine=engine,
@@ -136,14 +142,18 @@ class Solver:
         verifier: Scorer | None = None,
         seed: int | None = None,
         keep_traces: bool | None = None,
+        token_budget: int | None = None,
+        deadline: float | None = None,
         **sampling: Any,
     ) -> list[Result]:
         """The results, in input order. A problem that fails has an `error`; the rest go on.
 
         Each call draws new samples, unless it is given a `seed` of its own. With `keep_traces`,
-        a result also has its `votes` and all its `traces`.
+        a result also has its `votes` and all its `traces`. `token_budget` is for each problem, and
+        `deadline`, in seconds, for the call.
         """
         plan = self._plan(strategy, n=n, options=options, aggregator=aggregator, verifier=verifier)
+        plan = self._limited(plan, token_budget, deadline)
         return self._runner.call(self._results(plan, problems, seed, sampling, keep_traces))
 
     async def asolve(
@@ -157,10 +167,13 @@ class Solver:
         verifier: Scorer | None = None,
         seed: int | None = None,
         keep_traces: bool | None = None,
+        token_budget: int | None = None,
+        deadline: float | None = None,
         **sampling: Any,
     ) -> list[Result]:
         """`solve` that leaves the caller's event loop free. Cancelling it cancels its traces."""
         plan = self._plan(strategy, n=n, options=options, aggregator=aggregator, verifier=verifier)
+        plan = self._limited(plan, token_budget, deadline)
         with self._loops.current(verifier, *(options or {}).values()) as loop:
             functions = self._runner.functions(loop)
             results = self._results(plan, problems, seed, sampling, keep_traces, functions)
@@ -300,6 +313,13 @@ class Solver:
     def _plan(self, strategy: Any, **choices: Any) -> Plan:
         return make_plan(strategy, **choices, engine=self._runner.model.name)
 
+    def _limited(self, plan: Plan, token_budget: int | None, deadline: float | None) -> Plan:
+        return replace(
+            plan,
+            token_budget=self._token_budget if token_budget is None else token_budget,
+            deadline=self._deadline if deadline is None else deadline,
+        )
+
     def _results(
         self,
         plan: Plan,
@@ -309,9 +329,15 @@ class Solver:
         keep_traces: bool | None,
         functions: UserFunctions | None = None,
     ) -> Coroutine[Any, Any, list[Result]]:
-        jobs = jobs_of(problems, self._runner, seed)
+        asked_at, jobs = monotonic(), jobs_of(problems, self._runner, seed)
         outcomes = self._runner.outcomes(
-            plan, jobs, seed=seed, sampling=sampling, keep_traces=keep_traces, functions=functions
+            plan,
+            jobs,
+            seed=seed,
+            sampling=sampling,
+            keep_traces=keep_traces,
+            functions=functions,
+            asked_at=asked_at,
         )
         return self._runner.once_checked(jobs, partial(in_order, outcomes, attrgetter("result")))
 

@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from numbers import Real
+from typing import Any, cast
 
 from ptts.aggregators import AGGREGATORS
 from ptts.core.errors import UsageError
@@ -19,6 +20,8 @@ from ptts.verifiers import DEFAULT_VERIFIER, VERIFIERS
 
 log = logging.getLogger("ptts")
 
+_MOST_TOKENS, _MOST_SECONDS = 10**12, 10**7
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -31,6 +34,12 @@ class Plan:
     """What the caller needs of the traces, beyond what the plug-ins do."""
     origins: Mapping[str, Origin] = field(default_factory=dict, compare=False)
     """By place, such as `strategy` or `strategy.judge`."""
+    token_budget: int | None = None
+    deadline: float | None = None
+    """In seconds."""
+
+    def __post_init__(self) -> None:
+        check_limits(self.token_budget, self.deadline)
 
     @property
     def needs(self) -> Needs:
@@ -45,6 +54,8 @@ def make_plan(
     options: Mapping[str, Any] | None = None,
     aggregator: Any = None,
     verifier: Any = None,
+    token_budget: int | None = None,
+    deadline: float | None = None,
     engine: str = "auto",
 ) -> Plan:
     """Options go to the strategy, except those that start with `aggregator.` or `verifier.`."""
@@ -60,6 +71,7 @@ def make_plan(
         chooser, under("aggregator", options), origins=origins, slot="aggregator"
     )
     plan = Plan(label_of(spec), built, chooser, origins=dict(origins))
+    plan = replace(plan, token_budget=token_budget, deadline=deadline)
     if verifier is None and (plan.needs.scores or under("verifier", options)):
         # Recorded rewards are of whole traces: they serve an aggregator, and not a search.
         whole_traces = not needs_of(built).scores
@@ -74,6 +86,16 @@ def make_plan(
         "%s does not use the verifier, unless it has an aggregator such as best-score.", plan.name
     )
     return plan
+
+
+def check_limits(token_budget: object, deadline: object) -> None:
+    if token_budget is not None and whole_number("token_budget", token_budget, 1) > _MOST_TOKENS:
+        raise UsageError(f"token_budget must be at most {_MOST_TOKENS:,}")
+    is_number = isinstance(deadline, Real) and not isinstance(deadline, bool)
+    if deadline is not None and not (is_number and 0 < cast(float, deadline) <= _MOST_SECONDS):
+        raise UsageError(
+            f"deadline must be above 0 and at most {_MOST_SECONDS:,} seconds, not {deadline!r}"
+        )
 
 
 def _check_widths(strategy: Strategy, verifier: Verifier) -> None:

@@ -21,10 +21,12 @@ from contextlib import aclosing, suppress
 from dataclasses import fields
 from itertools import count
 from secrets import randbits
+from time import monotonic
 from typing import Any, Self, TypeVar
 
 from ptts.concurrency.functions import FUNCTION_TIMEOUT, UserFunctions
 from ptts.concurrency.loop import LoopThread, refuse_blocking
+from ptts.core.deadline import Deadline
 from ptts.core.engine import LogprobsKind
 from ptts.core.errors import UsageError
 from ptts.core.needs import n_of, needs_of
@@ -131,7 +133,9 @@ class Runner:
         keep_traces: bool | None = None,
         logprobs_kind: LogprobsKind | None = None,
         functions: UserFunctions | None = None,
+        asked_at: float | None = None,
     ) -> tuple[Plugins, RunSettings]:
+        """A deadline counts from `asked_at`, by `monotonic`, or else from each problem's start."""
         self.check_open()
         self.models.check(plan)
         self.say_once(plan.verifier_name and f"Verifier: {plan.verifier_name}.")
@@ -147,6 +151,8 @@ class Runner:
             sampling=asked,
             length_scale=self._length_scale,
             seed=derive_seed(*call),
+            token_budget=plan.token_budget and int(plan.token_budget),
+            deadline=Deadline(float(plan.deadline), asked_at) if plan.deadline else None,
             grade_traces=grade_traces or keep_traces,
             keep_traces=keep_traces,
             logprobs_kind=logprobs_kind,
@@ -161,7 +167,7 @@ class Runner:
         return self.thread.iterate(self.outcomes(plan, jobs, **settings))
 
     async def attempt(self, plan: Plan, jobs: Iterable[Job], **settings: Any) -> list[Outcome]:
-        outcomes = self.outcomes(plan, jobs, **settings)
+        outcomes = self.outcomes(plan, jobs, asked_at=monotonic(), **settings)
         return await self.thread.acall(in_order(outcomes, lambda outcome: outcome))
 
     async def once_checked(self, jobs: Iterable[Job], work: Callable[[], Awaitable[T]]) -> T:

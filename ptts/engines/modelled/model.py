@@ -190,7 +190,8 @@ class ModelledGeneration(ScheduledGeneration, Recorded):
         stop = self.next_probe
         if "trials" in self._source.problem.run.needs.features and not self.is_aside:
             stop = min([stop, *(at + 1 for at in self._trials if at >= self.length)])
-        return min(ahead if ahead > 0 else inf, stop - self.length)
+        allowed = (self.clock.budget.reach(inf) if self.clock.budget else inf) - self.frontier()
+        return min(ahead if ahead > 0 else inf, allowed, stop - self.length)
 
     def request(self, id_: int) -> CardRequest:
         self._source.gpu.decoding[id_] = self
