@@ -7,7 +7,7 @@ from recorded import mean, recordings, replayed, run_parts
 
 from ptts.eval.findings import Point
 from ptts.eval.metrics import Estimate
-from ptts.eval.report.charts import Series, accuracy_against_cost
+from ptts.eval.report.charts import Series, accuracy_against_cost, as_svg
 
 CHART = Path(__file__).parent.parent / "docs" / "images" / "accuracy-cost.svg"
 LINES = {
@@ -38,7 +38,7 @@ def chart(draws: int = 900) -> None:
             points.append(Point(n, Estimate(*[(vote.accuracy + shares.points) / 100] * 3), costs))
         series.append(Series(name, points, baseline=strategy == "vote"))
     note = "Replayed, not live: five kinds of recording, each weighing the same."
-    CHART.write_text(accuracy_against_cost(series, note), encoding="utf-8")
+    CHART.write_text(as_svg(accuracy_against_cost(series, note)), encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from ptts.cli.eval import evaluate_strategies
 from ptts.cli.grade import grade
 from ptts.cli.list import list_plugins
 from ptts.cli.record import record
+from ptts.cli.report import report
 from ptts.cli.serve import serve
 from ptts.cli.solve import solve
 from ptts.cli.terminal import plain
@@ -49,6 +50,7 @@ def main() -> None:
 
 main.add_command(solve)
 main.add_command(evaluate_strategies)
+main.add_command(report)
 main.add_command(grade)
 main.add_command(record)
 main.add_command(serve)

@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -11,67 +13,78 @@ from ptts.cli.options import (
     input_options,
     model_options,
     output_options,
-    plugin_options,
+    role_option,
     verbose_option,
 )
 from ptts.cli.terminal import plain, reserved_stdout
 
 if TYPE_CHECKING:
-    from ptts.eval.findings import Findings
+    from ptts.files.problems import ProblemSet
 
-# A table is never squeezed to fit, as that would cut digits off.
-_ANY_WIDTH = 1000
+_MOST_REPEATS = 100_000
 
 
-def _budgets(ctx: click.Context, param: click.Parameter, lists: tuple[str, ...]) -> list[int]:
+def _numbers(ctx: click.Context, param: click.Parameter, lists: tuple[str, ...]) -> list[int]:
     parts = (part for listed in lists for part in listed.split(","))
     return [click.IntRange(min=1)(part, param, ctx) for part in parts]
 
 
+def _settings(_: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> Any:
+    settings: dict[str, list[str]] = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not (key and equals):
+            raise click.BadParameter(f"expected KEY=VALUE, not {pair!r}", param=param)
+        settings.setdefault(key, []).append(value)
+    return settings
+
+
+def _no_shard(_ctx: click.Context, _param: click.Parameter, shard: str | None) -> None:
+    if shard is not None:
+        raise click.UsageError(
+            "eval takes no --shard, as its baseline depends on all the problems. Shard "
+            "`ptts record`, merge the shards and replay them, or give each machine its own files "
+            "or strategies and join the folders with `ptts report`."
+        )
+
+
+def _several(flag: str, name: str, metavar: str, help: str, callback: Any = None) -> Any:
+    return click.option(flag, name, multiple=True, metavar=metavar, callback=callback, help=help)
+
+
 @click.command("eval")
-@click.argument("problems")
-@click.option(
-    "--strategy",
-    "strategies",
-    multiple=True,
-    metavar="NAME",
-    help="A name from `ptts list`, or module:Name. Repeat it for more.",
-)
-@click.option(
-    "-n",
-    "budgets",
-    multiple=True,
-    metavar="N,N,...",
-    callback=_budgets,
-    help="The budgets to try: the most traces for a problem.",
+@click.argument("problems", nargs=-1, required=True, metavar="FILE...")
+@_several("--strategy", "strategies", "NAME", "From `ptts list`, or module:Name. Repeat it.")
+@_several("-n", "sizes", "N,N,...", "The most traces for a problem.", _numbers)
+@_several("--set", "options", "KEY=VALUE,...", "An option; several values sweep it.", _settings)
+@_several("--aggregator", "aggregators", "NAME", "How to choose among traces. Repeat it.")
+@_several("--verifier", "verifiers", "SPEC", "What scores traces, such as orm:MODEL. Repeat it.")
+@gathered(
+    "plugins",
+    *("strategies", "sizes", "token_budgets", "options", "aggregators", "verifiers", "deadline"),
 )
 @click.option(
     "--repeats",
-    type=click.IntRange(min=1),
+    type=click.IntRange(1, _MOST_REPEATS),
     default=1,
     metavar="R",
     help="Solve each problem R times, with other samples.",
 )
+@click.option("--by", metavar="FIELD", help="Also split each row by this field of the problems.")
+@click.option("--keep-traces", is_flag=True, help="Keep every trace, and show it in the report.")
 @click.option("--one-at-a-time", is_flag=True, help="Measure latency alone, and not under load.")
-@click.option(
-    "--timeline",
-    "timelines",
-    multiple=True,
-    metavar="ID",
-    help="A problem whose traces the report draws. By default the first three.",
-)
-@gathered("how", "repeats", "one_at_a_time", "timelines")
-@plugin_options
+@_several("--timeline", "timelines", "ID", "A problem to draw. By default the first three.")
+@click.option("--shard", hidden=True, expose_value=False, callback=_no_shard)
+@gathered("how", "repeats", "by", "keep_traces", "one_at_a_time", "timelines")
+@role_option
 @model_options
 @input_options
-@output_options("Where report.html and summary.json go.", folder=True)
+@output_options("Where report.html and summary.json go. A run there is extended.", folder=True)
 @verbose_option
 def evaluate_strategies(
-    problems: str,
-    strategies: tuple[str, ...],
-    budgets: list[int],
-    how: Flags,
+    problems: tuple[str, ...],
     plugins: Flags,
+    how: Flags,
     reading: Flags,
     output: Path,
     overwrite: bool,
@@ -79,55 +92,61 @@ def evaluate_strategies(
 ) -> None:
     """Measure accuracy against cost, beside plain voting.
 
-    --set KEY=VALUE goes to each strategy that has the option, --set STRATEGY.KEY=VALUE to one.
+    Each FILE, and each file of a folder, has its own rows. --set KEY=VALUE goes to each strategy
+    that has the option, --set STRATEGY.KEY=VALUE to one.
     """
-    from ptts.cli.inputs import checked_input
     from ptts.cli.progress import errors_console, progress
+    from ptts.cli.report import print_tables
     from ptts.cli.running import saying_how_to_resume
     from ptts.eval.evaluation import Evaluation
+    from ptts.eval.findings import with_mean
     from ptts.eval.folder import REPORT, SUMMARY, open_folder, save
+    from ptts.eval.inputs import expanded
+    from ptts.eval.report.tables import headline, tables
     from ptts.eval.settings import run_settings
     from ptts.eval.sweep import Sweep, plan_cells
     from ptts.solver.models import checked_models
 
     with reserved_stdout() as stdout:
-        cells = plan_cells(strategies, budgets, **plugins, engine=model["engine"])
+        cells = plan_cells(**plugins, engine=model["engine"])
         model = checked_models(model, [cell.plan for cell in cells])
-        sweep = Sweep(cells=cells, **how)
-        plans = {f"{cell.plan.name}, n = {cell.n}": cell.plan for cell in cells}
-        with checked_input(problems, reading, model, stdout) as (chosen, model):
-            settings = run_settings("eval", chosen, model, sweep=plans, **how)
+        with _checked_files(expanded(problems, output), reading, model, stdout) as (files, model):
+            settings = run_settings("eval", files[0], model, one_at_a_time=how["one_at_a_time"])
             with (
                 open_folder(output, settings, overwrite=overwrite) as journal,
                 saying_how_to_resume(True),
             ):
-                findings = Evaluation(sweep, chosen, model, journal, progress).run()
-                if findings.succeeded:
-                    save(findings, journal.sidecar, output)
-        if findings.succeeded:
-            _print_tables(findings, stdout)
-            errors_console().print(plain(f"Wrote {output / REPORT} and {output / SUMMARY}."))
-        for note in findings.notes:
+                evaluation = Evaluation(Sweep(cells=cells, **how), files, model, journal, progress)
+                *_, whole = parts = with_mean(found := evaluation.run())
+                if whole.succeeded:
+                    save(found, evaluation, output)
+        notes = list(whole.notes)
+        if whole.succeeded:
+            title = f"{len(found)} files" if len(found) > 1 else whole.description.title
+            print_tables(f"{title}: {headline(whole)}.", tables(parts), stdout)
+            notes.insert(0, f"Wrote {output / REPORT} and {output / SUMMARY}.")
+        if unasked := "; ".join(evaluation.log.unasked()):
+            notes.append(f"Kept in {journal.path}, and not asked for this time: {unasked}.")
+        for note in notes:
             errors_console().print(plain(note))
-    if findings.failed:
+    if whole.failed:
         raise SystemExit(1)
 
 
-def _print_tables(findings: Findings, stdout: TextIO) -> None:
-    from textwrap import fill
+@contextmanager
+def _checked_files(
+    sources: Sequence[str], reading: Flags, model: Flags, stdout: TextIO
+) -> Iterator[tuple[list[ProblemSet], Flags]]:
+    from ptts.cli.inputs import checked_input
 
-    from rich.console import Console
-    from rich.table import Column, Table
-
-    from ptts.eval.report.tables import headline, tables
-
-    console = Console(file=stdout, width=_ANY_WIDTH, markup=False, emoji=False, highlight=False)
-    console.print(plain(f"{findings.description.title}: {headline(findings)}."))
-    for table in tables(findings):
-        first, *figures = table.header
-        columns = (Column(name, justify="right") for name in figures)
-        grid = Table(first, *columns, box=None, pad_edge=False)
-        for cells in table.rows:
-            grid.add_row(*map(plain, cells))
-        console.print("\n" + fill(f"{table.title}. {table.caption}", 100), style="dim")
-        console.print(grid)
+    if reading["dry_run"]:
+        for source in sources:
+            with suppress(SystemExit), checked_input(source, reading, model, stdout):
+                pass
+        raise SystemExit(0)
+    with ExitStack() as stack:
+        files = []
+        for source in sources:
+            problems, model = stack.enter_context(checked_input(source, reading, model, stdout))
+            files.append(problems)
+        yield files, model

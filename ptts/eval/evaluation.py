@@ -1,24 +1,26 @@
-"""Runs a sweep on one model load. Each outcome goes to a journal, so a stopped sweep resumes."""
+"""Runs a sweep on one model load. Each outcome goes to a journal, and is never made again."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
 from functools import cached_property
-from itertools import islice
-from math import ceil, inf
-from pathlib import PurePath
+from math import ceil
 from time import perf_counter
 from typing import Any
 
 from ptts.core.errors import UsageError
 from ptts.engines import entry_of
+from ptts.eval.attempts import AttemptLog
 from ptts.eval.baseline import VoteCurve
-from ptts.eval.findings import COST_TOLERANCE, Findings, RunDescription, gather
+from ptts.eval.findings import Findings, RunDescription
+from ptts.eval.gathering import COST_TOLERANCE, gather
 from ptts.eval.hardware import describe_gpu, describe_source
+from ptts.eval.inputs import Input, model_of
 from ptts.eval.provenance import Provenance
 from ptts.eval.summary import Summary
-from ptts.eval.sweep import Cell, Sweep, plain_vote
+from ptts.eval.sweep import PLAIN_VOTE, Cell, Sweep, plain_vote
 from ptts.eval.trial import Baseline, Trial
-from ptts.files.journal import Journal
+from ptts.eval.widening import Widening
+from ptts.files.journal import Entry, Journal
 from ptts.files.problems import ProblemSet
 from ptts.scheduler.dispatcher import Job
 from ptts.solver.runner import Runner
@@ -28,8 +30,8 @@ Progress = Callable[
 ]
 """Given a label, a total, the results and the tokens so far, it gives what to call after each."""
 
-ATTEMPT_FORMAT = 1
-_DEFAULT_TIMELINES = 3
+# Under replay, the plain vote takes this many samples even if no row asks for them.
+_FREE_SAMPLES = 256
 
 
 class Evaluation:
@@ -39,41 +41,46 @@ class Evaluation:
     def __init__(
         self,
         sweep: Sweep,
-        problems: ProblemSet,
+        files: Sequence[ProblemSet],
         model: Mapping[str, Any],
         journal: Journal,
         progress: Progress = lambda *_: nullcontext(lambda: None),
     ) -> None:
-        self._sweep, self._problems, self._model = sweep, problems, model
-        self._journal, self._progress, self._stack = journal, progress, ExitStack()
+        self._model, self._progress, self._stack = model, progress, ExitStack()
         self._live = not entry_of(model.get("engine")).recorded
         self._seed: int = model.get("seed", 0)
-        self._trials: dict[str, Trial] = {}
-        self._sources: dict[str, None] = {}
-        self._graded: dict[int, int] = {}
-        self._drawn: dict[str, int] = {}
-        self._scarcest: Job | None = None
-        """Under replay, the problem with the fewest recorded samples."""
-        self._index_problems()
-        plans = {cell.plan.name: cell.plan for cell in sweep.cells}
-        self._provenance = Provenance(journal, model, plans | {"plain vote": plain_vote(1).plan})
+        self.inputs = [Input(each, sweep, model, live=self._live) for each in files]
+        self._check_timelines(sweep.timelines)
+        self.log = AttemptLog(journal, sweep, self.inputs)
+        self._sweep = self.log.sweep
+        self.trials: dict[Input, dict[str, Trial]] = {file: {} for file in self.inputs}
+        self._sources: dict[Input, dict[str, None]] = {file: {} for file in self.inputs}
+        plans = {cell.variant: cell.plan for cell in self._sweep.cells}
+        self._provenance = Provenance(journal, model, plans | {PLAIN_VOTE: plain_vote(1).plan})
         self._adding = False
+        # Its vote is not replayed anew, as the rules of a finished run may have changed since.
+        self._is_finished_format_1 = self.log.is_format_1 and all(
+            self._is_stored(file, cell)
+            for file in self.inputs
+            for cell in [*self._sweep.cells, plain_vote(self._widest_row(file))]
+        )
 
-    def run(self) -> Findings:
-        cells, most = self._sweep.cells, _samples(self._scarcest)
+    def run(self) -> list[Findings]:
+        """Those of each file."""
         with self._stack:
-            self._check_recording(cells)
-            for cell in cells:
-                self._trials[cell.trial] = Trial(cell.plan, self._graded, self._sweep.repeats)
-            curve = self._finish_with_baseline(min(max(cell.n for cell in cells), most)).curve
-            # A strategy that works in rounds can cost more than a vote of its n.
-            excess = max(_cost_ratio(trial, curve) for trial in self._trials.values())
-            if excess > 1 + COST_TOLERANCE and curve.width < most:
-                width = self._begun_near(int(min(ceil(curve.width * excess), most)))
-                curve = self._finish_with_baseline(width).curve
+            for file in self.inputs:
+                self._check_recording(file)
+                for cell in self._sweep.cells:
+                    self._trial(file, cell)
+            curves = self._finish_with_votes({file: self._width(file) for file in self.inputs})
+            wider = {file: self._wider(file, curve) for file, curve in curves.items()}
+            curves |= self._finish_with_votes({file: n for file, n in wider.items() if n})
         if not self._adding:
             self._provenance.check_finished()
-        return gather(self._sweep, self._trials, curve, self._description())
+        return [
+            gather(self._sweep, self.trials[file], curve, self._description(file), file.groups)
+            for file, curve in curves.items()
+        ]
 
     @cached_property
     def _runner(self) -> Runner:
@@ -82,102 +89,146 @@ class Evaluation:
             runner.prepare(cell.plan)
         return runner
 
-    def _index_problems(self) -> None:
-        wanted = self._sweep.timelines
-        for job in self._first_jobs():
-            self._graded[job.position] = len(self._graded)
-            if job.problem.id in wanted or not (wanted or len(self._drawn) >= _DEFAULT_TIMELINES):
-                self._drawn.setdefault(job.problem.id, job.position)
-            if not self._live and (not self._scarcest or _samples(job) < _samples(self._scarcest)):
-                self._scarcest = job
-        name = self._problems.name
-        if not self._graded:
-            raise UsageError(
-                f"{name} has no reference answers or tests to grade against. "
-                "Name their field with --answer-field, or use ptts solve."
-            )
-        if missing := [id_ for id_ in wanted if id_ not in self._drawn]:
-            ids = ", ".join(job.problem.id for job in islice(self._first_jobs(), 3))
-            raise UsageError(
-                f"--timeline: no graded problem of {name} has the id {missing[0]!r}. "
-                f"Its ids begin {ids}."
-            )
+    def _check_timelines(self, ids: Sequence[str]) -> None:
+        for id_ in ids:
+            if not any(id_ in file.drawn for file in self.inputs):
+                names = " or ".join(file.name for file in self.inputs)
+                raise UsageError(
+                    f"--timeline: no graded problem of {names} has the id {id_!r}. "
+                    f"The ids begin {self.inputs[0].first_ids()}."
+                )
 
-    def _check_recording(self, cells: Sequence[Cell]) -> None:
+    def _check_recording(self, file: Input) -> None:
         """A recording that cannot serve a plan says so now, before anything is written."""
-        if not self._scarcest:
+        if not file.scarcest:
             return
-        runner, widest = self._runner, {c.plan.name: c for c in sorted(cells, key=lambda c: c.n)}
-        for name, cell in widest.items():
+        widest = {cell.variant: cell for cell in sorted(self._sweep.cells, key=lambda c: c.n)}
+        for cell in widest.values():
             try:
-                [outcome] = runner.stream(cell.plan, [self._scarcest], seed=self._seed)
+                [outcome] = self._runner.stream(cell.plan, [file.scarcest], seed=self._seed)
                 if isinstance(outcome.failure, UsageError):
                     raise outcome.failure
             except UsageError as error:
-                raise UsageError(f"{name}: {error}") from error
+                raise UsageError(f"{self._on(file, cell.label)}: {error}") from error
 
-    def _begun_near(self, width: int) -> int:
-        """A wide vote in the journal is kept, though retried failures have moved the costs."""
-        begun = {entry.get("trial") for entry in self._journal.entries()}
+    def _widest_row(self, file: Input) -> int:
+        return int(min(max(cell.n for cell in self._sweep.cells), file.samples))
+
+    def _width(self, file: Input) -> int:
+        """Of the plain vote: all the samples that cost nothing more."""
+        needed = self._widest_row(file)
+        if not (self._live or self._is_finished_format_1):
+            return max(needed, int(min(file.samples, _FREE_SAMPLES)))
+        whole = [n for n in self._stored_votes(file) if self._is_stored(file, plain_vote(n))]
+        return max([needed, *whole])
+
+    def _wider(self, file: Input, curve: VoteCurve) -> int | None:
+        """A strategy that works in rounds can cost more than a vote of its n."""
+        excess = max(_cost_ratio(trial, curve) for trial in self.trials[file].values())
+        if excess <= 1 + COST_TOLERANCE or curve.width >= file.samples:
+            return None
+        width = int(min(ceil(curve.width * excess), file.samples))
+        # A live one that was begun is kept, though retried failures have moved the costs.
         near = range(ceil(width / (1 + COST_TOLERANCE)), int(width * (1 + COST_TOLERANCE)) + 1)
-        return next((n for n in reversed(near) if plain_vote(n).trial in begun), width)
+        return max((n for n in self._stored_votes(file) if n in near and self._live), default=width)
 
-    def _finish_with_baseline(self, width: float) -> Baseline:
-        vote = plain_vote(int(width))
-        baseline = Baseline(vote.plan, self._graded, self._sweep.repeats, vote.n)
-        self._trials[vote.trial] = baseline
-        unfinished = {name: trial for name, trial in self._trials.items() if trial.remaining}
-        try:
-            for entry in self._journal.entries():
-                if entry["trial"] in unfinished:
-                    unfinished[entry["trial"]].add(entry)
-                    self._sources[entry["source"]] = None
-        except (LookupError, TypeError, ValueError) as error:
-            raise self._journal.foreign() from error
-        for name, trial in unfinished.items():
-            if trial.remaining:
-                self._finish(name, trial)
-        return baseline
+    def _stored_votes(self, file: Input) -> list[int]:
+        names = [trial for own, trial in self.log.counts if own is file]
+        return [int(name.rpartition(" ")[2]) for name in names if name.startswith(f"{PLAIN_VOTE},")]
 
-    def _finish(self, name: str, trial: Trial) -> None:
+    def _is_stored(self, file: Input, cell: Cell) -> bool:
+        return self.log.counts[file, cell.trial] == len(file.graded) * self._sweep.repeats
+
+    def _trial(self, file: Input, cell: Cell) -> Trial:
+        if cell.trial not in self.trials[file]:
+            kind = Baseline if cell.is_plain_vote else Trial
+            self.trials[file][cell.trial] = kind(cell, file.graded, self._sweep.repeats)
+        return self.trials[file][cell.trial]
+
+    def _finish_with_votes(self, widths: Mapping[Input, int]) -> dict[Input, VoteCurve]:
+        votes = {file: self._trial(file, plain_vote(n)) for file, n in widths.items()}
+        with self.log.reading():
+            for file, entry in self.log.entries() if widths else ():
+                trial = self.trials[file].get(entry["trial"])
+                if trial and trial.lacks(entry["position"], entry["repeat"]):
+                    self._take(file, trial, entry)
+        for file in widths:
+            for name, trial in self.trials[file].items():
+                if trial.remaining:
+                    self._finish(file, name, trial)
+        return {file: vote.curve for file, vote in votes.items() if isinstance(vote, Baseline)}
+
+    def _take(self, file: Input, trial: Trial, entry: Entry) -> None:
+        """A replay is made again if it lacks something that is wanted now. A live one never is."""
+        lacking = [
+            self._keeps_traces(trial) and "traces" not in entry["result"],
+            self._is_drawn(file, entry["position"], entry["repeat"]) and "timeline" not in entry,
+            trial.cell.is_plain_vote and entry["format"] == 1 and not self._is_finished_format_1,
+        ]
+        if self._live or not any(lacking):
+            trial.add(entry)
+            self._sources[file][entry["source"]] = None
+
+    def _keeps_traces(self, trial: Trial) -> bool:
+        """A replayed vote that is no row would only copy the recording."""
+        is_row = any(cell.trial == trial.cell.trial for cell in self._sweep.cells)
+        return self._sweep.keep_traces and (self._live or is_row)
+
+    def _is_drawn(self, file: Input, position: int, repeat: int) -> bool:
+        return repeat == 0 and position in file.drawn.values()
+
+    def _finish(self, file: Input, name: str, trial: Trial) -> None:
         if not self._adding:
             self._provenance.check_unfinished()
             self._provenance.check_loaded(self._runner)
             self._adding = True
-        runner = self._runner
+        runner, repeats = self._runner, range(self._sweep.repeats)
         self._empty_caches()
         source = describe_source(runner.model.name, self._model.get("replicas", 1))
-        tokens_before = runner.models.generated_tokens
-        self._sources[source] = None
-        last = 0.0
-
-        def jobs() -> Iterator[Job]:
-            nonlocal last
-            last = perf_counter()  # only now are the plan's judges and reward models loaded
-            for first in self._first_jobs():
-                every = (Job(first.position, first.problem, n) for n in range(self._sweep.repeats))
-                yield from filter(trial.lacks, every)
+        self._sources[file][source] = None
+        tokens_before, last = runner.models.generated_tokens, 0.0
 
         def tokens() -> int:
             return runner.models.generated_tokens - tokens_before
 
-        outcomes = runner.stream(
-            trial.plan,
-            jobs(),
-            seed=self._seed,
-            grade_traces=True,
-            one_at_a_time=self._sweep.one_at_a_time,
-        )
-        progress = self._progress(name, trial.remaining, trial.summary, tokens)
-        with closing(outcomes), progress as advance:
-            for outcome in outcomes:
-                job, now = outcome.job, perf_counter()
-                drawn = job.repeat == 0 and self._drawn.get(job.problem.id) == job.position
-                entry, last = trial.entry(outcome, now - last, drawn=drawn), now
+        def jobs() -> Iterator[Job]:
+            for first in file.jobs():
+                lacking = (repeat for repeat in repeats if trial.lacks(first.position, repeat))
+                yield from (Job(first.position, first.problem, repeat) for repeat in lacking)
+
+        def entries(of: Trial, jobs: Iterable[Job]) -> Iterator[Entry]:
+            def timed() -> Iterator[Job]:
+                nonlocal last
+                last = perf_counter()  # only now are the plan's judges and reward models loaded
+                yield from jobs
+
+            outcomes = runner.stream(
+                of.plan,
+                timed(),
+                seed=self._seed,
+                grade_traces=True,
+                keep_traces=self._keeps_traces(trial),
+                one_at_a_time=self._sweep.one_at_a_time,
+            )
+            with closing(outcomes):
+                for outcome in outcomes:
+                    drawn = self._is_drawn(file, outcome.job.position, outcome.job.repeat)
+                    yield of.entry(outcome, drawn=drawn, live=self._live)
+
+        def all_entries() -> Iterator[Entry]:
+            if self._live and isinstance(trial, Baseline) and not self._sweep.one_at_a_time:
+                yield from Widening(self.log, file, trial, runner).entries(entries)
+            yield from entries(trial, jobs())
+
+        label = self._on(file, trial.cell.title)
+        progress = self._progress(label, trial.remaining, trial.summary, tokens)
+        with closing(all_entries()) as made, progress as advance:
+            for entry in made:
+                now = perf_counter()
+                entry["wall_seconds"], last = round(now - last, 6), now
                 # A failure is not kept, so that the same command tries it again.
-                if not outcome.result.error:
-                    head = {"format": ATTEMPT_FORMAT, "trial": name, "source": source}
-                    self._journal.append(head | entry)
+                if not entry["result"]["error"]:
+                    self.log.append(file, name, source, entry)
                 trial.add(entry)
                 advance()
 
@@ -189,22 +240,23 @@ class Evaluation:
             with suppress(UsageError):  # a server's cache is out of reach
                 runner.call(model.change(lambda engine: engine.load_weights(None)))
 
-    def _first_jobs(self) -> Iterator[Job]:
-        jobs = (Job(position, problem) for position, problem in enumerate(self._problems))
-        return (job for job in jobs if self._model["graders"].can_grade(job.problem))
+    def _on(self, file: Input, what: str) -> str:
+        return f"{what} on {file.name}" if len(self.inputs) > 1 else what
 
-    def _description(self) -> RunDescription:
-        notes, total = [], len(self._problems)
-        if skipped := total - len(self._graded):
+    def _description(self, file: Input) -> RunDescription:
+        notes, total, sidecar = [], len(file.problems), self.log.journal.sidecar
+        if skipped := total - len(file.graded):
             notes.append(f"Left out for lack of a reference: {skipped:,} of {total:,} problems.")
-        title = PurePath(self._problems.name).name
+        ran = model_of({"settings": sidecar.settings, "used": sidecar.used})
         return RunDescription(
-            title=f"{model} on {title}" if (model := self._model.get("model")) else title,
-            source=" and ".join(self._sources),
+            file=file.name,
+            model=ran if self._live else file.recorded_model(),
+            questions=file.questions,
+            source=" and ".join(self._sources[file]),
             live=self._live,
             gpu=describe_gpu(self._model),
             shares_cache=bool(self._model.get("base_url")),
-            problems=len(self._graded),
+            problems=len(file.graded),
             notes=notes,
         )
 
@@ -215,10 +267,3 @@ def _cost_ratio(trial: Trial, curve: VoteCurve) -> float:
         return 0
     cost = "generated_tokens"
     return trial.mean(cost, both) / max(curve.vote(curve.width).mean(cost, both), 1)
-
-
-def _samples(job: Job | None) -> float:
-    """A live model has no end of them."""
-    if job is None:
-        return inf
-    return len(job.problem.recording.samples) if job.problem.recording else 0

@@ -21,8 +21,8 @@ def pass_rates(groups: Sequence[Sequence[Graded]]) -> dict[int, float]:
     return {k: fmean(pass_at_k(n, right, k) for n, right in counts) for k in sizes}
 
 
-async def vote_is_right(group: Sequence[Graded], grader: Grader) -> bool:
-    """By the rule of the `majority` aggregator."""
+async def answer_classes(answers: Sequence[str | None], grader: Grader) -> list[str | None]:
+    """For each answer, the first that is equivalent to it; None for one that casts no vote."""
 
     async def same(first: str, second: str) -> bool:
         with suppress(UndecidedError):
@@ -35,9 +35,14 @@ async def vote_is_right(group: Sequence[Graded], grader: Grader) -> bool:
         return False
 
     classes = AnswerClasses(same, admits, grader.keys)
+    return [await classes.first_like(answer) for answer in answers]
+
+
+async def vote_is_right(group: Sequence[Graded], grader: Grader) -> bool:
+    """By the rule of the `majority` aggregator."""
     verdicts = {each.answer: bool(each.correct) for each in group}
     answers = [each.answer for each in group if each.answer is not None]
-    votes = Counter(filter(None, [await classes.first_like(answer) for answer in answers]))
+    votes = Counter(filter(None, await answer_classes(answers, grader)))
     if are_mostly_long(grader, votes):
         totals = agreement(bleu_likeness(answers))
         return verdicts[answers[totals.index(max(totals))]]

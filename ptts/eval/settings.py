@@ -38,7 +38,7 @@ def run_settings(
     if model.get("base_url") and model.get("engine", "auto") == "auto":
         model = {**model, "engine": "server"}
     settings = {"command": command, "input": {"problems": len(problems), "sha256": problems.digest}}
-    settings |= _described(plan or {}) | _described({**model, **more})
+    settings |= described(plan or {}) | described({**model, **more})
     return settings | {"base_url": model.get("base_url")}
 
 
@@ -46,28 +46,33 @@ def as_flags(values: Mapping[str, Any]) -> str:
     return " ".join(f"--{key.replace('_', '-')} {value}" for key, value in values.items())
 
 
-def _described(value: Any) -> Any:
+def described(value: Any) -> Any:
     if value is None or isinstance(value, int | float | str):
         return value
     if isinstance(value, Plan):
-        return {part: _described(getattr(value, part)) for part in _PLUGINS}
+        return {part: described(getattr(value, part)) for part in _PLUGINS}
     if isinstance(value, Mapping):
         # A model that has a name is the same at any address.
         ignored = _CAPACITY | ({"base_url"} if value.get("model") else set())
         return {
-            str(key): each if key == "template_args" else _described(each)
+            str(key): each if key == "template_args" else described(each)
             for key, each in value.items()
             if key not in ignored
         }
     if isinstance(value, list | tuple):
-        return [_as_json(_described(each)) for each in value]
-    described: dict[str, Any] = {"name": getattr(value, "__qualname__", type(value).__qualname__)}
+        return [_as_json(described(each)) for each in value]
+    values: dict[str, Any] = {"name": getattr(value, "__qualname__", type(value).__qualname__)}
     for key, spec in ({} if isinstance(value, type) else options_of(value)).items():
-        given = _described(getattr(value, key))
+        given = described(getattr(value, key))
         has_default = spec.default is not MISSING or spec.default_factory is not MISSING
-        is_default = has_default and key != "name" and given == _described(default_of(spec))
-        described[key] = Default(without_secrets(given)) if is_default else given
-    return described
+        is_default = has_default and key != "name" and given == described(default_of(spec))
+        values[key] = Default(without_secrets(given)) if is_default else given
+    return values
+
+
+def stored(value: Any) -> Any:
+    """What is `described`, as plain values and with no secret."""
+    return without_secrets(_as_json(value))
 
 
 def _as_json(value: Any) -> Any:

@@ -1,38 +1,66 @@
-"""The strategies and budgets that an evaluation asks for, checked before any model loads."""
+"""The rows that an evaluation asks for, checked before any model loads."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice, product
 from typing import Any
 
 from ptts.aggregators.majority import Majority
-from ptts.core.errors import UsageError, unknown
+from ptts.core.errors import UsageError
 from ptts.core.needs import n_of
 from ptts.core.options import options_of
+from ptts.eval.settings import described, stored
+from ptts.eval.variants import combinations, flattened, for_aggregator, labels, share_out
 from ptts.solver.plan import Plan, make_plan
-from ptts.strategies import DEFAULT_STRATEGY, STRATEGIES
+from ptts.strategies import DEFAULT_STRATEGY
 from ptts.strategies.vote import Vote
 
-_FOR_ALL = ("aggregator", "verifier")
+PLAIN_VOTE = "plain vote"
+_MOST_ROWS = 1000
 
 
 @dataclass(frozen=True)
 class Cell:
-    """One strategy at one budget."""
+    """One strategy, with one value for each option, at one n and one token budget."""
 
     plan: Plan
     n: int
+    label: str = ""
+    """The strategy, and the options that tell it from the other cells."""
+    variant: str = ""
+    """What its folder calls it at any n. A label changes as the sweep grows, and this does not."""
+
+    @property
+    def token_budget(self) -> int | None:
+        return getattr(self.plan, "token_budget", None)
 
     @property
     def is_plain_vote(self) -> bool:
-        return type(self.plan.strategy) is Vote and type(self.plan.aggregator) is Majority
+        is_vote = type(self.plan.strategy) is Vote and type(self.plan.aggregator) is Majority
+        return is_vote and self.token_budget is None
 
     @property
     def trial(self) -> str:
         """Cells with the same trial are run once, like those of a strategy that takes no n."""
-        if self.is_plain_vote:
-            return f"plain vote, n = {self.n}"
-        takes_n = "n" in options_of(self.plan.strategy)
-        return f"{self.plan.name}, n = {self.n}" if takes_n else self.plan.name
+        name = PLAIN_VOTE if self.is_plain_vote else self.variant or self.plan.name
+        return f"{name}, n = {self.n}" if "n" in options_of(self.plan.strategy) else name
+
+    @property
+    def title(self) -> str:
+        return title_of(self.label, self.n, self.token_budget)
+
+    @cached_property
+    def description(self) -> dict[str, Any]:
+        """As a sidecar compares it."""
+        return dict(described(self.plan))
+
+    @cached_property
+    def options(self) -> dict[str, Any]:
+        """All of them as resolved, under the keys of `--set`, and with no secret."""
+        values = flattened(stored(described(self.plan)))
+        names = {slot.removeprefix("strategy."): o.name for slot, o in self.plan.origins.items()}
+        return values | {key: name for key, name in names.items() if key in values}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,62 +70,45 @@ class Sweep:
     one_at_a_time: bool = False
     timelines: Sequence[str] = ()
     """The ids of the problems to draw; by default the first few."""
+    by: str | None = None
+    """The field whose values split each row."""
+    keep_traces: bool = False
 
 
 def plan_cells(
     strategies: Sequence[str],
-    budgets: Sequence[int] = (),
+    sizes: Sequence[int] = (),
     *,
-    options: Mapping[str, Any] | None = None,
-    aggregator: str | None = None,
-    verifier: str | None = None,
-    engine: str = "auto",
+    options: Mapping[str, Sequence[Any]] | None = None,
+    aggregators: Sequence[str] = (),
+    verifiers: Sequence[str] = (),
+    token_budgets: Sequence[int] = (),
+    **shared: Any,
 ) -> list[Cell]:
-    """Each strategy at each budget, or at its own default where none is given."""
-    cells = []
-    for name, own in _share_out(options or {}, strategies or [DEFAULT_STRATEGY]).items():
-        for n in list(dict.fromkeys(budgets)) or [0]:
-            plan = make_plan(
-                name,
-                n=n or None,
-                options=own,
-                aggregator=aggregator,
-                verifier=verifier,
-                engine=engine,
-            )
-            cells.append(Cell(plan, n or n_of(plan.strategy)))
-    return cells
+    """Every combination. Without `sizes`, each strategy runs at its own n. `shared` holds the
+    other arguments of `make_plan`."""
+
+    def every() -> Iterator[Cell]:
+        for name, settings in share_out(options or {}, strategies or [DEFAULT_STRATEGY]).items():
+            for aggregator, verifier in product(aggregators or [None], verifiers or [None]):
+                own = for_aggregator(settings, aggregator, aggregators)
+                plugins = {"aggregator": aggregator, "verifier": verifier, **shared}
+                for chosen in combinations(own, name, aggregator, verifier):
+                    for n, _ in product(sizes or [None], token_budgets or [None]):
+                        plan = make_plan(name, n=n, options=chosen, **plugins)
+                        yield Cell(plan, n or n_of(plan.strategy))
+
+    cells: list[Cell] = list(islice(every(), _MOST_ROWS + 1))
+    if len(cells) > _MOST_ROWS:
+        raise UsageError(f"these flags make more than {_MOST_ROWS:,} rows: sweep fewer at once")
+    named = labels([(cell.plan.name, cell.options) for cell in cells])
+    labelled = (replace(cell, label=label) for cell, label in zip(cells, named, strict=True))
+    return list({cell.title: cell for cell in labelled}.values())
 
 
 def plain_vote(n: int) -> Cell:
-    return Cell(make_plan("vote", n=n), n)
+    return Cell(make_plan("vote", n=n), n, label=PLAIN_VOTE)
 
 
-def _share_out(options: Mapping[str, Any], names: Sequence[str]) -> dict[str, dict[str, Any]]:
-    """`KEY` goes to each strategy that has it. `STRATEGY.KEY` goes to that one, and wins."""
-    known = {name: _meanings(name) for name in names}
-    general: dict[str, dict[str, Any]] = {name: {} for name in names}
-    particular: dict[str, dict[str, Any]] = {name: {} for name in names}
-    for key, value in options.items():
-        head = key.partition(".")[0].replace("-", "_")
-        if owner := next((name for name in names if key.startswith(f"{name}.")), None):
-            particular[owner][key.removeprefix(f"{owner}.")] = value
-        elif takers := [name for name in names if head in (*known[name], *_FOR_ALL)]:
-            if len({known[name][head] for name in takers if head in known[name]}) > 1:
-                raise UsageError(
-                    f"{head} means different things to {' and '.join(takers)}: "
-                    f"say whose it is, as in --set {takers[0]}.{key}={value}"
-                )
-            for name in takers:
-                general[name][key] = value
-        else:
-            choices = sorted({option for own in known.values() for option in own})
-            raise unknown(f"{' or '.join(known)} option", key, choices)
-    return {name: general[name] | particular[name] for name in names}
-
-
-def _meanings(spec: str) -> dict[str, str | None]:
-    """Each option's line of help."""
-    name = spec.partition(":")[0]
-    options = options_of(STRATEGIES.load(name if name in STRATEGIES.paths() else spec))
-    return {key: each.metadata.get("help") for key, each in options.items()}
+def title_of(label: str, n: int, token_budget: int | None) -> str:
+    return f"{label}, n = {n}" + (f", {token_budget:,} tokens" if token_budget else "")

@@ -81,10 +81,10 @@ def contents(folder="out"):
 
 
 class Page(HTMLParser):
-    def __init__(self):
+    def __init__(self, path="out/report.html"):
         super().__init__()
         self.tags, self.text = [], ""
-        self.feed(Path("out/report.html").read_text())
+        self.feed(Path(path).read_text())
 
     def handle_starttag(self, tag, attributes):
         self.tags.append((tag, dict(attributes)))
@@ -111,8 +111,8 @@ def test_a_replayed_sweep_has_one_row_for_each_strategy_and_budget(cli):
     assert (vote["median_seconds"], vote["gpu_seconds"], found["latency"]) == (None, None, None)
     assert single["accuracy"] < 1
     assert single["vote_at_same_n"]["difference"] == pytest.approx(single["accuracy"] - 1)
-    assert single["vote_at_equal_cost"]["n"] == pytest.approx(1)
-    assert single["vote_at_equal_cost"]["difference"] == pytest.approx(0)
+    assert single["vote_at_equal_cost"]["n"] == pytest.approx(1, abs=0.2)
+    assert single["vote_at_equal_cost"]["accuracy"] == pytest.approx(2 / 3, abs=0.02)
     assert found["pass_at_k"] == pytest.approx({"1": 2 / 3, "2": 8 / 9, "4": 1})
     for shown in (done.stdout, Page().text):
         assert "3 problems, 5 repeats, replayed" in shown
@@ -204,7 +204,7 @@ class TestSweep:
         script([says("A"), says("B"), says("B")])
         write("c.jsonl", {"problem": "Which?", "choices": ["red", "blue"], "answer": "B"})
         cli("eval", "c.jsonl", "--strategy", "vote", "-n", "1,3", "-o", "out")
-        assert [row["accuracy"] for row in summary()["rows"]] == [0, 1]
+        assert [row["accuracy"] for row in summary()["rows"]] == pytest.approx([2 / 3, 1])
 
     def test_code_votes_by_behaviour_and_pays_for_tests_only_once_it_needs_them(self, cli, script):
         def reply(ask):
@@ -218,7 +218,7 @@ class TestSweep:
         write("c.jsonl", {"problem": "Double.", "entry_point": "double", "hidden_tests": tests})
         cli("eval", "c.jsonl", "--strategy", "vote", "-n", "2,3,5", "-o", "out")
         rows, votes = summary()["rows"], summary()["baseline"]["votes"]
-        assert [row["accuracy"] for row in rows] == [0, 0, 1]
+        assert [row["accuracy"] for row in rows] == pytest.approx([0.6, 0.7, 1])
         for name in ("accuracy", "generated_tokens", "sequential_tokens"):
             assert [row[name] for row in rows] == [votes[n - 1][name] for n in (2, 3, 5)]
         assert summary()["pass_at_k"]["1"] == pytest.approx(3 / 5)
@@ -246,7 +246,7 @@ class TestNothingLost:
         first, again = (cli("eval", "p.jsonl", "-n", 2, "-o", "out") for _ in range(2))
         assert (again.exit_code, again.stdout, len(cli.loads)) == (0, first.stdout, 1)
 
-    @pytest.mark.parametrize("change", [("--seed", 1), ("-n", 2), ("--limit", 2)])
+    @pytest.mark.parametrize("change", [("--seed", 1), ("--max-tokens", 20), ("--one-at-a-time",)])
     def test_other_settings_need_overwrite(self, cli, change):
         cli(*self.COMMAND)
         before = contents()

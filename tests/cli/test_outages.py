@@ -22,7 +22,7 @@ COMMANDS = {
 def reported(monkeypatch):
     """The findings that a report would be drawn from. Drawing takes most of the time."""
     findings = []
-    monkeypatch.setattr("ptts.eval.folder.render_report", lambda f, _: findings.append(f) or "")
+    monkeypatch.setattr("ptts.eval.folder.render_report", lambda f, *_: findings.extend(f) or "")
     return findings
 
 

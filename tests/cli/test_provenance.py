@@ -21,7 +21,9 @@ PACKAGE = {"mine/__init__.py": "", "mine/rule.py": "from . import sign\n" + SCOR
 
 @pytest.fixture(autouse=True)
 def _fresh_imports(cli, monkeypatch):
-    monkeypatch.setattr("ptts.eval.folder.render_report", lambda _, settings: json.dumps(settings))
+    monkeypatch.setattr(
+        "ptts.eval.folder.render_report", lambda _, settings, *__: json.dumps(settings)
+    )
     monkeypatch.syspath_prepend(Path.cwd())
     yield
     for name in [n for n in sys.modules if n.split(".")[0] in ("good", "other", "mine", "sign")]:
@@ -72,11 +74,10 @@ def load_named(monkeypatch, default=None, **attributes):
     monkeypatch.setattr("ptts.solver.models.load_engine", load)
 
 
-@pytest.mark.parametrize("command", ["solve", "eval"])
-def test_a_function_of_the_same_name_in_another_module(cli, refused, command):
+def test_a_function_of_the_same_name_in_another_module(cli, refused):
     write({"good.py": SCORE, "other.py": SCORE})
-    assert cli(command, *SCORED[1:], "good:score").exit_code == 0
-    said = refused(command, *SCORED[1:], "other:score")
+    assert cli(*SCORED, "good:score").exit_code == 0
+    said = refused(*SCORED, "other:score")
     assert 'verifier was "good:score" and is now "other:score"' in said
 
 

@@ -34,8 +34,8 @@ def test_a_strategy_and_a_verifier_must_agree_on_k():
 def test_an_option_with_two_meanings_must_name_its_strategy():
     names = ["deepconf", "early-stopping-consistency"]
     with pytest.raises(UsageError, match=r"--set deepconf\.window=4"):
-        plan_cells(names, options={"window": 4})
-    cells = plan_cells(names, options={"deepconf.window": 4})
+        plan_cells(names, options={"window": [4]})
+    cells = plan_cells(names, options={"deepconf.window": [4]})
     assert [cell.plan.strategy.window for cell in cells] == [4, None]
 
 

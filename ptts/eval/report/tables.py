@@ -1,9 +1,11 @@
 """The findings as tables of text, which the terminal and the report both show."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import PurePath
 
-from ptts.eval.findings import Comparison, Findings, Row
+from ptts.eval.findings import Comparison, Findings, Point, Row, RunDescription
 from ptts.eval.metrics import Estimate
 
 _NOTHING = "-"
@@ -17,6 +19,8 @@ class Table:
     caption: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
+    names: int
+    """How many columns hold names, before those of figures."""
 
 
 def headline(findings: Findings) -> str:
@@ -29,58 +33,135 @@ def headline(findings: Findings) -> str:
     return f"{problems}, {repeats}, {failed}{description.source}"
 
 
-def tables(findings: Findings) -> list[Table]:
-    def table(title: str, caption: str, columns: Columns) -> Table:
-        rows = [
-            [row.strategy, str(row.n), *(cell(row) for cell in columns.values())]
-            for row in findings.rows
-        ]
-        return Table(title, caption, ["Strategy", "n", *columns], rows)
+def tables(parts: Sequence[Findings]) -> list[Table]:
+    """One set for all the `parts`, with a column for the file if there are several."""
+    rows = [row for part in parts for row in part.rows]
+    runs = [part.description for part in parts]
+    is_budgeted = any(row.token_budget for row in rows)
 
-    paired = "In percent, with 95% intervals over problems. Differences are paired, in points."
-    if any(row.equal_cost and not row.equal_cost.cost_is_matched for row in findings.rows):
+    def table(title: str, caption: str, columns: Columns | Callable[[Findings], Columns]) -> Table:
+        each = [(part, columns(part) if callable(columns) else columns) for part in parts]
+        return _with_files(
+            Table(title, caption, [*names_header(is_budgeted), *each[0][1]], [], 1),
+            [
+                (part, [*names(row, is_budgeted), *(cell(row) for cell in own.values())])
+                for part, own in each
+                for row in part.rows
+            ],
+            parts,
+        )
+
+    paired = (
+        "In percent, with 95% intervals over problems. Differences are paired, in points. That at "
+        "the same n is on the same samples, where a vote's accuracy is over all subsets of them."
+    )
+    if any(run.is_mean for run in runs):
+        paired += " In the mean, each file weighs the same."
+    if any(row.equal_cost and not row.equal_cost.cost_is_matched for row in rows):
         paired += " * No vote costs as much or as little, so this is the nearest."
     shares = "Means for one problem. The last two columns are shares of the traces that finished."
-    if findings.description.shares_cache:
+    if any(run.shares_cache for run in runs):
         shares += " The server may have cached an earlier row's prompts, which lowers the prefill."
     accuracy = dict(_ACCURACY)
-    if any(row.undecided for row in findings.rows):
+    if any(row.undecided for row in rows):
         paired += " An attempt that the grader left undecided counts as not right."
         accuracy["Undecided"] = lambda row: f"{row.undecided:,}"
-    calibration = (
-        "The calibration error is the mean gap between confidence and accuracy, within each tenth "
-        "of confidence. Few attempts overstate it."
-    )
-    found = [
-        table("Accuracy", paired, accuracy),
-        table("Cost", shares, _COST),
-        table("Confidence", calibration, _CONFIDENCE),
-    ]
-    if findings.failed:
+    found = [table("Accuracy", paired, accuracy), *_splits(parts, is_budgeted)]
+    if any(part.failed for part in parts):
         left_out = (
             "An attempt that failed is in no figure. A difference is over the attempts that both "
-            f"sides completed, and all rows have {findings.attempts_in_common:,} in common."
+            "sides completed"
         )
-        found.insert(1, table("Failures", left_out, _FAILURES))
-    if gpu := findings.description.gpu:
+        if len(parts) == 1:
+            left_out += f", and all rows have {parts[0].attempts_in_common:,} in common"
+        found.append(table("Failures", f"{left_out}.", _FAILURES))
+    found.append(table("Cost", shares, _COST))
+    for title, figures in _IF_ANY.items():
+        if any(row.figures[name] for row in rows for name in figures):
+            columns = {heading: _figure(name, form) for name, (heading, form) in figures.items()}
+            found.append(table(title, "Means for one problem.", columns))
+    if any(row.figures["confidence"] is not None for row in rows):
+        calibration = (
+            "The calibration error is the mean gap between confidence and accuracy, within each "
+            "tenth of confidence. Few attempts overstate it."
+        )
+        found.append(table("Confidence", calibration, _CONFIDENCE))
+    latency = _joined(part.latency for part in parts)
+    if gpu := _joined(run.gpu for run in runs):
         modelled = (
             f"Modelled for {gpu}, and not measured. A wait runs from a problem's admission to its "
-            f"answer, {findings.latency}. The hours are for one pass over these problems."
+            f"answer, {latency}. The hours are for one pass over a file's problems."
         )
-        hours = {"GPU\nhours": _hours(findings.description.problems)}
-        found.append(table("Modelled GPU", modelled, {**_MODELLED, **hours}))
-    elif findings.latency:
-        found.append(table("Speed", f"Latency was measured {findings.latency}.", _SPEED))
-    if sizes := list(findings.pass_at_k):
-        votes = [findings.votes[k - 1] for k in sizes]
+        found.append(table("Modelled GPU", modelled, lambda p: {**_MODELLED, **_hours(p)}))
+    if any(run.live for run in runs):
+        found.append(table("Speed", f"Latency was measured {latency}.", _SPEED))
+    return found + _baseline(parts)
+
+
+def names_header(is_budgeted: bool) -> list[str]:
+    return ["Strategy", "n", *["Token\nbudget"] * is_budgeted]
+
+
+def names(row: Row, is_budgeted: bool) -> list[str]:
+    budget = f"{row.token_budget:,}" if row.token_budget else _NOTHING
+    return [row.label, str(row.n), *[budget] * is_budgeted]
+
+
+def _with_files(
+    empty: Table, rows: Sequence[tuple[Findings, list[str]]], parts: Sequence[Findings]
+) -> Table:
+    if len(parts) == 1:
+        return replace(empty, rows=[cells for _, cells in rows])
+    are_distinct = len({PurePath(part.description.file).name for part in parts}) == len(parts)
+
+    def name(run: RunDescription) -> str:
+        return run.name or (PurePath(run.file).name if are_distinct else run.file)
+
+    header = ["Run" if parts[0].description.name else "File", *empty.header]
+    named = [[name(part.description), *cells] for part, cells in rows]
+    return replace(empty, header=header, rows=named, names=empty.names + 1)
+
+
+def _splits(parts: Sequence[Findings], is_budgeted: bool) -> Iterator[Table]:
+    for by in dict.fromkeys(part.by for part in parts if part.by):
+        header = [by, *names_header(is_budgeted), "Problems", "Accuracy", "Generated\ntokens"]
         rows = [
-            ["vote", *(_percent(vote.accuracy.mean) for vote in votes)],
-            ["pass@k", *map(_percent, findings.pass_at_k.values())],
-            ["Generated tokens", *(f"{vote.costs['generated_tokens']:,.0f}" for vote in votes)],
-            ["Sequential tokens", *(f"{vote.costs['sequential_tokens']:,.0f}" for vote in votes)],
+            (part, [value, *names(row, is_budgeted), f"{point.n:,.0f}", *_accuracy_and_cost(point)])
+            for part in parts
+            if part.by == by
+            for value in dict.fromkeys(value for row in part.rows for value in row.groups)
+            for row in part.rows
+            if (point := row.groups.get(value))
         ]
-        found.append(Table("Baseline", findings.baseline_method, ["k", *map(str, sizes)], rows))
-    return found
+        caption = "In percent, with 95% intervals over problems."
+        yield _with_files(Table(f"By {by}", caption, header, [], 2), rows, parts)
+
+
+def _accuracy_and_cost(point: Point) -> list[str]:
+    return [_with_interval(point.accuracy), f"{point.costs['generated_tokens']:,.0f}"]
+
+
+def _baseline(parts: Sequence[Findings]) -> list[Table]:
+    if not (sizes := sorted({k for part in parts for k in part.pass_at_k})):
+        return []
+    figures: dict[str, Callable[[Findings, int], str]] = {
+        "vote": lambda part, k: _percent(part.votes[k - 1].accuracy.mean),
+        "pass@k": lambda part, k: _percent(part.pass_at_k[k]) if k in part.pass_at_k else _NOTHING,
+        "Generated tokens": lambda part, k: f"{part.votes[k - 1].costs['generated_tokens']:,.0f}",
+        "Sequential tokens": lambda part, k: f"{part.votes[k - 1].costs['sequential_tokens']:,.0f}",
+    }
+    rows = [
+        (part, [name, *(cell(part, k) if k <= len(part.votes) else _NOTHING for k in sizes)])
+        for part in parts
+        for name, cell in figures.items()
+    ]
+    sentences = (each for part in parts for each in re.split(r"(?<=\.) ", part.baseline_method))
+    caption = " ".join(dict.fromkeys(sentences))
+    return [_with_files(Table("Baseline", caption, ["k", *map(str, sizes)], [], 1), rows, parts)]
+
+
+def _joined(texts: Iterable[str | None]) -> str:
+    return " and ".join(dict.fromkeys(filter(None, texts)))
 
 
 def _counted(number: int, noun: str) -> str:
@@ -119,12 +200,13 @@ def _figure(name: str, form: str = ",.0f") -> Callable[[Row], str]:
     return lambda row: _NOTHING if (value := row.figures[name]) is None else format(value, form)
 
 
-def _hours(problems: int) -> Callable[[Row], str]:
+def _hours(part: Findings) -> Columns:
     def cell(row: Row) -> str:
-        seconds = row.figures["gpu_seconds"]
-        return _NOTHING if seconds is None else f"{problems * seconds / 3600:,.2f}"
+        if (seconds := row.figures["gpu_seconds"]) is None or part.description.is_mean:
+            return _NOTHING
+        return f"{part.description.problems * seconds / 3600:,.2f}"
 
-    return cell
+    return {"GPU\nhours": cell}
 
 
 _ACCURACY: Columns = {
@@ -148,6 +230,17 @@ _COST: Columns = {
     "Traces\ncancelled": _figure("traces_cancelled", ",.1f"),
     "Cut\noff": _figure("traces_cut_off", ".1%"),
     "No\nanswer": _figure("traces_unanswered", ".1%"),
+}
+_IF_ANY = {
+    "Tools": {
+        "tool_calls": ("Calls", ",.1f"),
+        "tool_executions": ("Executions", ",.1f"),
+        "tool_seconds": ("Seconds", ",.2f"),
+    },
+    "Speculation": {
+        "drafted_tokens": ("Drafted\ntokens", ",.0f"),
+        "accepted_tokens": ("Accepted\ntokens", ",.0f"),
+    },
 }
 _CONFIDENCE: Columns = {
     "Mean\nconfidence": _figure("confidence", ".1%"),

@@ -1,0 +1,155 @@
+"""Models by benchmarks, from the findings of many files."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from io import StringIO
+from itertools import takewhile
+from statistics import fmean
+from typing import Any, NamedTuple, Self
+
+from ptts.eval.findings import Findings, Row
+from ptts.eval.inputs import DATA_ENDING
+from ptts.eval.report.tables import Table, names, names_header
+
+_BETWEEN_WORDS = r"(?<=[/_-])"
+# A spreadsheet runs a cell that starts with one of these, or with their wide forms.
+_FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
+
+
+class Run(NamedTuple):
+    model: str
+    benchmark: str
+    findings: Findings
+
+
+@dataclass(frozen=True)
+class Matrix:
+    runs: Sequence[Run]
+
+    @classmethod
+    def of(cls, found: Sequence[tuple[str, Findings]]) -> Self:
+        """Each comes with its folder. Files that ask the same questions are one benchmark."""
+        groups: dict[str, list[str]] = {}
+        for _, each in found:
+            groups.setdefault(_questions(each), []).append(_stem(each))
+        endings = {key: _common_ending(stems) for key, stems in groups.items()}
+        starts = {
+            _name(stem.removesuffix(endings[key]))
+            for key, stems in groups.items()
+            for stem in stems
+        }
+        for key, stems in groups.items():  # a lone file may start with a model that others show
+            known = [
+                start for start in starts if start[-1:] in "_-" and endings[key].startswith(start)
+            ]
+            if len(set(stems)) == 1:
+                endings[key] = endings[key].removeprefix(max(known, key=len, default=""))
+        runs = []
+        for folder, each in found:
+            ending, run = endings[_questions(each)], each.description
+            start = "" if run.live else _stem(each).removesuffix(ending).rstrip("/_-")
+            model = run.model or _name(start) or folder or "unnamed"
+            runs.append(Run(model, ending or "benchmark", each))
+        return cls(_models_apart(_benchmarks_apart(runs), [folder for folder, _ in found]))
+
+    @property
+    def benchmarks(self) -> list[str]:
+        return list(dict.fromkeys(run.benchmark for run in self.runs))
+
+    def table(self) -> Table:
+        header, lines = self._grid()
+        is_budgeted = any(row.token_budget for _, row, _ in lines)
+        rows = [
+            [model, *names(row, is_budgeted), *("-" if s is None else f"{s:.1f}" for s in scores)]
+            for model, row, scores in lines
+        ]
+        caption = "Accuracy in percent. The intervals are in the table of accuracy."
+        header = ["Model", *names_header(is_budgeted), *header]
+        return Table("Models by benchmarks", caption, header, rows, 2)
+
+    def as_csv(self) -> str:
+        header, lines = self._grid()
+        rows = (
+            [model, row.label, row.n, row.token_budget, *(s and round(s, 2) for s in scores)]
+            for model, row, scores in lines
+        )
+        return as_csv([["model", "strategy", "n", "token_budget", *header], *rows])
+
+    def _grid(self) -> tuple[list[str], list[tuple[str, Row, list[float | None]]]]:
+        """A mean is given only over all the benchmarks."""
+        rows: dict[str, dict[str, tuple[Row, dict[str, float]]]] = {}
+        for model, benchmark, findings in self.runs:
+            for row in findings.rows:
+                _, scores = rows.setdefault(model, {}).setdefault(row.title, (row, {}))
+                scores |= {benchmark: 100 * row.accuracy.mean} if row.accuracy else {}
+        benchmarks, lines = self.benchmarks, []
+        for model, own in rows.items():
+            for row, scores in own.values():
+                mean = fmean(scores.values()) if len(scores) == len(benchmarks) else None
+                cells = [*map(scores.get, benchmarks), *[mean] * (len(benchmarks) > 1)]
+                lines.append((model, row, cells))
+        return [*benchmarks, *["mean"] * (len(benchmarks) > 1)], lines
+
+
+def as_csv(rows: Iterable[Iterable[Any]]) -> str:
+    """Text is quoted, and an apostrophe stands before any that would be taken for a formula."""
+
+    def inert(cell: Any) -> Any:
+        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+    csv.writer(file := StringIO(), quoting=csv.QUOTE_NONNUMERIC).writerows(
+        map(inert, row) for row in rows
+    )
+    # Without the mark, Excel reads UTF-8 in the machine's own code page.
+    return text if (text := file.getvalue()).isascii() else f"\ufeff{text}"
+
+
+def _questions(findings: Findings) -> str:
+    return findings.description.questions or findings.description.file
+
+
+def _stem(findings: Findings) -> str:
+    return DATA_ENDING.sub("", findings.description.file)
+
+
+def _common_ending(stems: Sequence[str]) -> str:
+    """In whole words, and within the file's name."""
+    words = [re.split(_BETWEEN_WORDS, stem)[::-1] for stem in stems]
+    shared = takewhile(lambda each: len(set(each)) == 1, zip(*words, strict=False))
+    return _name("".join(reversed([each[0] for each in shared])))
+
+
+def _name(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def _benchmarks_apart(runs: Sequence[Run]) -> list[Run]:
+    """Other questions under one name, as with `--limit`, are another benchmark."""
+    kinds: dict[str, dict[str, int]] = {}
+    for run in runs:
+        own = kinds.setdefault(run.benchmark, {})
+        own.setdefault(_questions(run.findings), len(own) + 1)
+
+    def name(run: Run) -> str:
+        own, problems = kinds[run.benchmark], run.findings.description.problems
+        which = f" #{own[_questions(run.findings)]} ({problems:,} problems)"
+        return run.benchmark + which * (len(own) > 1)
+
+    return [run._replace(benchmark=name(run)) for run in runs]
+
+
+def _models_apart(runs: list[Run], folders: Sequence[str]) -> list[Run]:
+    """Two results for one cell are told apart by their folders, or else by their files."""
+    for marks in (folders, [run.findings.description.file for run in runs]):
+        cells: Mapping[tuple[str, str, str], int] = Counter(
+            (run.model, run.benchmark, row.title) for run in runs for row in run.findings.rows
+        )
+        doubled = {model for (model, _, _), times in cells.items() if times > 1}
+        runs = [
+            run._replace(model=f"{run.model} ({mark})") if mark and run.model in doubled else run
+            for run, mark in zip(runs, marks, strict=True)
+        ]
+    return runs
