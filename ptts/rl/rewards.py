@@ -21,6 +21,7 @@ from ptts.files.problems import as_problems
 from ptts.files.responses import Response
 from ptts.files.row import fold, names_for
 from ptts.graders import AllGraders
+from ptts.rl.tool_output import without_output
 from ptts.rl.unfinished import (
     has_markers,
     opening_of,
@@ -57,7 +58,7 @@ def trl_reward(
         texts = columns.get("ptts_text") or map(_text_of, completions)
         said = [Response(text, end != "end") for text, end in zip(texts, endings, strict=True)]
     else:
-        said = _trl_responses(prompts, completions, columns, thinking)
+        said = _trl_responses(problems, prompts, completions, columns, thinking)
     return [
         None if ending == "pruned" or verdict.correct is None else float(verdict.correct)
         for verdict, ending in zip(graded(problems, said, thinking), endings or said, strict=True)
@@ -80,7 +81,7 @@ def verl_reward(
     question = extra_info.get("question") if isinstance(extra_info, Mapping) else None
     problem = referenced(ground_truth, question if isinstance(question, str) else "")
     opened = {True: thinking.markers[0].open, False: "", None: None}[prompt_opens_thinking]
-    said = _continued(opened, with_markers(solution_str), thinking)
+    said = _continued(opened, _own(problem, with_markers(solution_str)), thinking)
     [verdict] = graded([problem], [Response(said)], thinking)
     score = float(bool(verdict.correct))
     return {"score": score, "acc": score, "undecided": float(verdict.correct is None)}
@@ -98,11 +99,12 @@ def openrlhf_reward(
     import torch
 
     responses, thinking = [], _thinking(thinking_markers)
-    for query, prompt in zip(queries, prompts, strict=True):
+    problems = list(map(referenced, labels))
+    for problem, query, prompt in zip(problems, queries, prompts, strict=True):
         if (response := response_in(query, prompt)) is None:
             raise UsageError("a query holds no end of its prompt, so its response cannot be found")
-        responses.append(Response(thinking.opened_by(prompt) + response))
-    verdicts = graded(list(map(referenced, labels)), responses, thinking)
+        responses.append(Response(thinking.opened_by(prompt) + _own(problem, response)))
+    verdicts = graded(problems, responses, thinking)
     rewards = torch.tensor([float(bool(verdict.correct)) for verdict in verdicts])
     undecided = torch.tensor([float(verdict.correct is None) for verdict in verdicts])
     return {"rewards": rewards, "scores": rewards, "extra_logs": {"undecided": undecided}}
@@ -143,6 +145,7 @@ def graded(
 
 
 def _trl_responses(
+    problems: Sequence[Problem],
     prompts: Sequence[Any],
     completions: Sequence[Any],
     columns: Mapping[str, Any],
@@ -155,8 +158,8 @@ def _trl_responses(
     tokenizer = getattr(processor, "tokenizer", processor)
     all_ids = columns.get("completion_ids") or [[]] * len(prompts)
     responses = []
-    for prompt, completion, ids, cut in zip(
-        prompts, completions, all_ids, were_cut(all_ids, tokenizer), strict=True
+    for problem, prompt, completion, ids, cut in zip(
+        problems, prompts, completions, all_ids, were_cut(all_ids, tokenizer), strict=True
     ):
         text, opened = with_markers(_text_of(completion)), opening_of(prompt, trainer, thinking)
         if not isinstance(completion, str) and completion[-1].keys() & _PARSED_THINKING:
@@ -166,8 +169,12 @@ def _trl_responses(
             text = tokenizer.decode(ids if cut else ids[:-1])
         elif opened is None and cut and not has_markers(text, thinking):
             opened = thinking.markers[0].open
-        responses.append(Response(_continued(opened, text, thinking), cut))
+        responses.append(Response(_continued(opened, _own(problem, text), thinking), cut))
     return responses
+
+
+def _own(problem: Problem, response: str) -> str:
+    return without_output(response, keep_cells=problem.question.code is not None)
 
 
 def _continued(opened: str | None, text: str, thinking: Thinking) -> str:
@@ -191,4 +198,7 @@ def _thinking(markers: Sequence[str] | None) -> Thinking:
 
 
 def _text_of(completion: str | Sequence[Mapping[str, Any]]) -> str:
-    return completion if isinstance(completion, str) else str(completion[-1].get("content") or "")
+    if isinstance(completion, str):
+        return completion
+    # TRL's own tool loop may stop after a result.
+    return "" if completion[-1].get("role") == "tool" else str(completion[-1].get("content") or "")

@@ -46,7 +46,8 @@ def _open(settings: ToolSettings, unsafe_code: bool, timeout: float) -> list[Too
         except ImportError as error:
             raise UsageError(f"MCP tools need version 2 of mcp: {install_hint('mcp')}") from error
         return tools_of_server(settings, settings.timeout or timeout)
-    from ptts.tools.python import CellLimits, PythonTool
+    from ptts.sandbox.cells import CellLimits
+    from ptts.tools.python import PythonTool
 
     seconds = settings.timeout
     limits = CellLimits(seconds=seconds, wall_seconds=4 * seconds) if seconds else None

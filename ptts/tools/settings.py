@@ -62,7 +62,8 @@ _OPTIONS = [key for key in options_of(ToolSettings) if key != "source"]
 def settings_of(value: Any) -> ToolSettings:
     """With the options that end a text taken off it, and an import path loaded."""
     settings = value if isinstance(value, ToolSettings) else ToolSettings(value)
-    source, options = settings.source, {}
+    source = settings.source
+    options: dict[str, Any] = {}
     if isinstance(source, str):
         source, options = _without_options(source)
         if source != PYTHON and not source.startswith(MCP):

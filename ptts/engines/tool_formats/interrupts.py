@@ -96,4 +96,4 @@ def _last_block(text: str) -> re.Match[str] | None:
 
 def _timed(tool: ToolSpec) -> dict[str, object]:
     known = isinstance(tool.latency, int) and tool.latency > 0
-    return described(tool)["function"] | ({"takes_tokens": tool.latency} if known else {})
+    return {**described(tool)["function"], **({"takes_tokens": tool.latency} if known else {})}

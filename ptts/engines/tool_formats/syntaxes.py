@@ -225,7 +225,7 @@ class Declared(Syntax):
 
     def write(self, calls: Sequence[ToolCall]) -> str:
         made = [{"name": call.name, "arguments": dict(call.arguments)} for call in calls]
-        turn = {"role": "assistant", "content": ""}
+        turn: dict[str, Any] = {"role": "assistant", "content": ""}
         turn |= {"tool_calls": [{"type": "function", "function": each} for each in made]}
         text, _ = self._chat.continued([turn])
         start = [*self._opening.finditer(text)][-len(calls)].start()
