@@ -53,7 +53,7 @@ def traced(solver, k=2):
     return solver.solve(["Q"], strategy)[0], *traces
 
 
-@pytest.mark.parametrize("dialect", ["ids", "text", "chat"])
+@pytest.mark.parametrize("dialect", ["ids", "chat"])
 def test_neutral_values_are_sent_if_they_were_set(speaking, dialect):
     with speaking(dialect) as (server, solver):
         one(solver)
@@ -65,7 +65,7 @@ def test_neutral_values_are_sent_if_they_were_set(speaking, dialect):
     if dialect == "ids":
         assert unset == neutral == NEUTRAL | {"top_k": -1}
     else:
-        assert (unset, neutral) == ({}, NEUTRAL)
+        assert (unset, neutral) == ({}, NEUTRAL | {"top_k": -1})
     assert penalised == unset | {"presence_penalty": 1.5}
 
 

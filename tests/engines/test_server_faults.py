@@ -46,8 +46,11 @@ def test_retry_after_is_honoured():
         (["<html>"], 1, "no JSON object"),
         ([{"choices": 5}], 1, "cannot be read"),
         ([chunk("\\boxed{4}", "content_filter")], 1, "gave up"),
-        (GOOD[:2], 1, "broke off"),
-        ([*GOOD[:2], "[DONE]"], 1, "broke off"),
+        ([chunk("\\boxed{4}", "abort")], 4, "gave up"),
+        ([{"error": {"message": "too long", "code": 400}}], 1, "reported an error: too long"),
+        ((429, {}, {"error": {"message": "pay", "code": "insufficient_quota"}}), 1, "429: pay"),
+        (GOOD[:2], 4, "broke off"),
+        ([*GOOD[:2], "[DONE]"], 4, "broke off"),
     ],
 )
 def test_a_fault_fails_its_problem_after_bounded_tries(reply, tries, error):
@@ -64,7 +67,7 @@ def test_silence_times_out():
         return GOOD
 
     with served(silent, arguments={"timeout": 0.3, "retries": 0}) as (_, solver):
-        assert "Timeout" in one(solver).error
+        assert "within the timeout" in one(solver).error
 
 
 def test_a_broken_stream_goes_on_from_its_token_ids(tiny_model):

@@ -79,15 +79,12 @@ def test_ids_logprobs_and_scores_are_those_of_a_local_engine(solver, on_vllm):
     assert seen[0][1] == pytest.approx(seen[1][1], abs=0.2)
 
 
-@pytest.mark.parametrize(
-    ("dialect", "offered"), [("text", {"resumes", "forks", "probes"}), ("chat", {"logprobs"})]
-)
-def test_the_other_dialects_say_the_same(url, solver, dialect, offered):
+def test_a_chat_says_the_same(url, solver):
     def said(each):
         asked = ["Say hello.", STORY]
         results = each.solve(asked, "single", temperature=0, max_tokens=16)
         return [(r.text, r.error, r.usage.generated_tokens) for r in results]
 
-    with ptts.Solver(base_url=url, engine_args={"dialect": dialect}, instruction="") as other:
-        assert other._runner.model.features == {"text", "prompts", *offered}
+    with ptts.Solver(base_url=url, engine_args={"dialect": "chat"}, instruction="") as other:
+        assert other._runner.model.features == {"text", "prompts", "logprobs"}
         assert said(other) == said(solver)

@@ -1,7 +1,7 @@
 """Any OpenAI-compatible server. What it can do is found out by asking it for a token or two."""
 
 import logging
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,9 +14,11 @@ from ptts.core.problem import Question
 from ptts.core.sampling import Sampling
 from ptts.engines.chat import ChatFormat
 from ptts.engines.loading import LOGPROBS_MODES, ModelSpec, explained
-from ptts.engines.server.client import Client, Json, RefusedError
-from ptts.engines.server.dialects import Chat, Dialect, Ids, Text
-from ptts.engines.server.engine import ServerEngine, Stream
+from ptts.engines.server.client import Client, Json
+from ptts.engines.server.dialect import Dialect
+from ptts.engines.server.engine import ServerEngine
+from ptts.engines.server.kinds import identify
+from ptts.engines.server.stream import Stream
 from ptts.engines.server.pieces import PieceFormat
 
 log = logging.getLogger("ptts")
@@ -38,8 +40,8 @@ def connect(spec: ModelSpec) -> ServerEngine:
 
 def served_model(spec: ModelSpec) -> Json:
     """What the server lists of the model that `connect` would use. Nothing is generated."""
-    impatient = replace(spec, engine_args={**spec.engine_args, "retries": 0, "timeout": 10})
-    client, thread = Client(impatient), LoopThread("ptts-server")
+    impatient = {**spec.engine_args, "retries": 0, "timeout": 10, "rate_limit_wait": 0}
+    client, thread = Client(replace(spec, engine_args=impatient)), LoopThread("ptts-server")
     try:
         return thread.call(_model_card(client, spec.model))
     finally:
@@ -49,50 +51,55 @@ def served_model(spec: ModelSpec) -> Json:
 
 async def _connect(thread: LoopThread, client: Client, spec: ModelSpec) -> ServerEngine:
     arguments, card = client.settings, await _model_card(client, spec.model)
-    chat = _local_format(spec, card, arguments.tokenizer)
-    local: list[Dialect] = [Ids(card["id"], chat), Text(card["id"], chat)] if chat else []
-    limits = ("max_tokens", "max_completion_tokens")
-    dialects = [
-        *local,
-        *(Chat(card["id"], PieceFormat(card["id"], spec), field) for field in limits),
-    ]
+    model, local = card["id"], _local_format(spec, card, arguments.tokenizer)
+    server = await identify(client, card, local)
+    dialects: list[Dialect] = [server.ids(model, local)] if server.ids and local else []
+    dialects += [chat(model, PieceFormat(model, spec)) for chat in server.chats]
     dialect = await _first_spoken(
         client, [d for d in dialects if arguments.dialect in ("auto", d.name)]
     )
-    extras = [each for each in dialect.optional if not await _trial(client, dialect, each)]
-    features = dialect.features | set(extras)
-    if {"probes", "logprobs"} <= features:
-        features |= {"trials"}
+    features = await _features(client, dialect, server.lacks)
     offered = ", ".join(sorted(features - {"text"}))
-    where = f"{card['id']} at {client.origin}"
+    where = f"{model} at {client.origin}"
     log.info("Server: %s, spoken to in %s; it offers %s.", where, dialect.name, offered)
-    if chat is None and arguments.dialect == "auto":
+    if server.ids and local is None and arguments.dialect == "auto":
         log.info(
             "Forks and probes need the model's tokenizer: --engine-arg tokenizer=ID_OR_FOLDER."
         )
-    known = getattr(chat and chat.config, "max_position_embeddings", _UNKNOWN_CONTEXT)
+    known = getattr(local and local.config, "max_position_embeddings", _UNKNOWN_CONTEXT)
+    most_logprobs = arguments.max_logprobs
     capacity = Capacity(
-        context_length=arguments.max_model_len or card.get("max_model_len") or known,
+        context_length=arguments.max_model_len or server.context or known,
         kv_tokens=arguments.kv_tokens,
-        max_requests=arguments.concurrency,
-        max_logprobs=arguments.max_logprobs,
+        max_requests=arguments.concurrency or server.slots,
+        max_logprobs=server.max_logprobs if most_logprobs is None else most_logprobs,
         logprobs=(LOGPROBS_MODES[arguments.logprobs_mode],),
     )
     return ServerEngine(thread, client, dialect, features, capacity)
 
 
-async def _model_card(client: Client, name: str | None) -> Json:
-    async def listing() -> list[Json]:
-        async with aclosing(client.events("models")) as events:
-            reply: Json = await anext(events, {})
-        data = reply.get("data")
-        listed = data if isinstance(data, list) else []
-        return [card for card in listed if isinstance(card, dict) and "id" in card]
+async def _features(client: Client, dialect: Dialect, lacks: frozenset[str]) -> frozenset[str]:
+    features = {"text", "prompts", *(("resumes", "forks", "probes") if dialect.continues else ())}
+    for feature in dialect.optional:
+        if feature not in lacks and await _trial(client, dialect, feature) is None:
+            features.add(feature)
+    if {"probes", "logprobs"} <= features:
+        features.add("trials")
+    return frozenset(features - lacks)
 
+
+async def _model_card(client: Client, name: str | None) -> Json:
     cards: dict[str, Json] = {}
-    # Not every server lists its models, and not every key may ask.
-    with suppress(ModelError if name else RefusedError):
-        cards = {str(card["id"]): card for card in await client.retried(listing)}
+    try:
+        reply = await client.fetch("models")
+    except ModelError as error:  # not every server lists its models, and not every key may ask
+        if name is None and isinstance(error, UnavailableError):
+            raise
+    else:
+        data = reply.get("data") if isinstance(reply, dict) else None
+        for card in data if isinstance(data, list) else ():
+            if isinstance(card, dict) and "id" in card:
+                cards[str(card["id"])] = card
     if name is None and len(cards) != 1:
         listed = ", ".join(list(cards)[:20]) or "none"
         raise UsageError(
@@ -118,7 +125,9 @@ def _local_format(spec: ModelSpec, card: Json, tokenizer: str | None) -> ChatFor
 
 
 async def _first_spoken(client: Client, dialects: list[Dialect]) -> Dialect:
-    failure: BaseException = UsageError("that dialect needs the engine argument tokenizer")
+    failure: BaseException = UsageError(
+        "the dialect ids needs the engine argument tokenizer, and a server that takes token ids"
+    )
     for dialect in dialects:
         if (error := await _trial(client, dialect)) is None:
             return dialect
@@ -133,8 +142,8 @@ async def _trial(client: Client, dialect: Dialect, feature: str = "") -> BaseExc
         request.logprobs = 2
     elif feature == "scoring":
         request.logprobs, request.scored, request.max_tokens = 0, 2, 1
-    stream = Stream(client, dialect, request)
-    await stream.run(Event())
+    stream = Stream(client, dialect, request, Event())
+    await stream.run()
     output = stream.take()
     if output.error is None and not output.tokens:
         return ModelError(client.said("sent no tokens"))

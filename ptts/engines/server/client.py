@@ -1,61 +1,40 @@
-"""HTTP to an OpenAI-compatible server: timeouts, bounded retries, and errors without secrets."""
+"""HTTP to a server: timeouts, bounded retries, and errors without secrets."""
 
-import asyncio
 import json
 import logging
-from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
+from contextlib import aclosing, contextmanager, suppress
 from email.utils import parsedate_to_datetime
+from math import isfinite
 from random import Random
 from time import time
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
+import anyio
 import httpx
+from httpx_sse import EventSource
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, stop_after_attempt
 
-from ptts.core.errors import ModelError, UnavailableError, describe
-from ptts.core.options import Configurable, option, parse_options
+from ptts.core.errors import ModelError, RequestLostError, UnavailableError, describe
+from ptts.core.options import parse_options
 from ptts.engines.loading import ModelSpec
+from ptts.engines.server.arguments import Arguments
 from ptts.engines.server.endpoint import Endpoint
+from ptts.engines.server.throttle import RateLimitError, Throttle, TransientError
 
 T = TypeVar("T")
 Json = dict[str, Any]
 
-_TRANSIENT = {408, 409, 425, 429, 500, 502, 503, 504, 529}
+_TRANSIENT = {408, 409, 425, 502, 503, 504, 529}
 _LONGEST_MESSAGE = 300
-
-
-@dataclass(frozen=True)
-class Arguments(Configurable):
-    """The server engine's `engine_args`."""
-
-    api_key_env: str | None = option(None, "the variable that holds this server's key")
-    timeout: float = option(300.0, "seconds of silence after which a request has failed", above=0)
-    retries: int = option(3, "further attempts at a request", at_least=0)
-    backoff: float = option(0.5, "seconds before the first of them; it doubles", at_least=0)
-    tokenizer: str | None = option(None, "the model's id or folder, if it is not in the cache")
-    dialect: Literal["auto", "ids", "text", "chat"] = option("auto", "the first that works")
-    concurrency: int = option(256, "streams at once", at_least=1)
-    kv_tokens: int = option(2**40, "the server's cache, for admission", at_least=1)
-    max_model_len: int | None = option(None, "if the server does not say", at_least=2)
-    max_logprobs: int = option(20, "the most that the server gives for a token", at_least=0)
-    logprobs_mode: Literal["raw_logprobs", "processed_logprobs"] = option(
-        "raw_logprobs", "what the server was started with"
-    )
 
 
 class RefusedError(ModelError):
     """The server has understood a request, and will not serve it."""
 
 
-class TransientError(ModelError):
-    def __init__(self, message: str, retry_after: float | None = None) -> None:
-        super().__init__(message)
-        self.retry_after = retry_after
-
-
-class _FaultError(TransientError):
-    """The server has failed on a request. If it keeps doing so, it cannot serve that request."""
+class FaultError(TransientError):
+    """The server has failed on a request. If it keeps doing so, it may still serve others."""
 
 
 class Client:
@@ -64,11 +43,12 @@ class Client:
         self._endpoint = endpoint = Endpoint(spec.base_url or "", settings.api_key_env)
         self.origin, self.settings = endpoint.origin, settings
         self._jitter = Random()
+        self._throttle = Throttle(settings.backoff, settings.rate_limit_wait)
         self._http = httpx.AsyncClient(
             base_url=endpoint.url.copy_with(userinfo=b"", query=None),
             params=endpoint.url.params,
             headers={"Authorization": endpoint.authorization} if endpoint.authorization else {},
-            timeout=httpx.Timeout(settings.timeout, connect=min(settings.timeout, 10)),
+            timeout=httpx.Timeout(None, connect=10),
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=32),
             follow_redirects=False,
             trust_env=endpoint.allows_proxy,
@@ -76,40 +56,60 @@ class Client:
         logging.getLogger("httpx").addFilter(endpoint)
 
     async def retried(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        failures = 0
-        while True:
-            try:
-                return await attempt()
-            except TransientError as error:
-                failures += 1
-                pause = self.settings.backoff * 2 ** (failures - 1) * self._jitter.uniform(1, 1.5)
-                pause = max(pause, error.retry_after or 0)
-                if failures > self.settings.retries:
-                    kind = RefusedError if isinstance(error, _FaultError) else UnavailableError
-                    raise kind(f"{error} (tried {failures} times)") from None
-                if (error.retry_after or 0) > self.settings.timeout:
-                    raise UnavailableError(
-                        f"{error} (it asks for a wait of {pause:.0f} s)"
-                    ) from None
-            await asyncio.sleep(pause)
-
-    async def events(self, path: str, body: Json | None = None) -> AsyncGenerator[Json]:
-        """The objects of a streamed reply, or the one of a plain reply. Closing this hangs up."""
+        tries = self.settings.retries + 1
+        retrying = AsyncRetrying(
+            retry=retry_if_exception_type(TransientError),
+            stop=stop_after_attempt(tries),
+            wait=self._pause,
+            reraise=True,
+        )
         try:
-            async with self._http.stream("POST" if body else "GET", path, json=body) as response:
-                if not response.is_success:
-                    raise self._failure(response, (await response.aread()).decode(errors="replace"))
-                if "event-stream" not in response.headers.get("content-type", ""):
-                    yield self._parsed(await response.aread())
-                    return
-                rest = b""  # split by hand, as `aiter_lines` also breaks at U+2028 in a string
-                async for received in response.aiter_bytes():
-                    *lines, rest = (rest + received).split(b"\n")
-                    for line in lines:
-                        if line.startswith(b"data:") and line[5:].strip() not in (b"", b"[DONE]"):
-                            yield self._parsed(line[5:])
-        except httpx.HTTPError as error:
-            raise TransientError(self.said(f"failed: {describe(error)}")) from None
+            result: T = await retrying(self._throttle.run, attempt)
+        except TransientError as error:
+            kind = RequestLostError if isinstance(error, FaultError) else UnavailableError
+            raise kind(f"{error} (tried {tries} times)") from None
+        return result
+
+    @contextmanager
+    def timeout(self) -> Iterator[Callable[[], None]]:
+        """Yields what renews it. A socket's own timeout would be renewed by keep-alive comments."""
+        seconds = self.settings.timeout
+
+        def renew() -> None:
+            scope.deadline = anyio.current_time() + seconds
+
+        with anyio.move_on_after(seconds) as scope:
+            yield renew
+        if scope.cancelled_caught:
+            raise TransientError(self.said(f"sent no token within the timeout of {seconds:g} s"))
+
+    async def fetch(self, path: str, body: Json | None = None) -> Any:
+        """The JSON of a plain reply."""
+
+        async def attempt() -> Any:
+            with self.timeout(), self._transport():
+                response = await self._http.request("POST" if body else "GET", path, json=body)
+                await self._check(response)
+            with suppress(ValueError, RecursionError):
+                return response.json()
+            raise ModelError(self.said(f"sent no JSON: {response.text}"))
+
+        return await self.retried(attempt)
+
+    async def events(self, path: str, body: Json) -> AsyncGenerator[Json]:
+        """The objects of a streamed reply, or the one of a plain reply. Closing this hangs up."""
+        body, is_first = body | (self.settings.extra_body or {}), True
+        with self._transport():
+            async with (
+                self._http.stream("POST", path, json=body) as response,
+                aclosing(self._payloads(response)) as payloads,
+            ):
+                async for payload in payloads:
+                    event = self._parsed(payload)
+                    if is_first:
+                        is_first = False
+                        self._throttle.accepted()
+                    yield event
 
     async def close(self) -> None:
         await self._http.aclose()
@@ -119,41 +119,84 @@ class Client:
         """The message of an error. `serve` knows it by its opening, and keeps it from clients."""
         return f"the server at {self.origin} {self._endpoint.hidden(what)[:_LONGEST_MESSAGE]}"
 
-    def _parsed(self, data: bytes) -> Json:
+    def _pause(self, state: RetryCallState) -> float:
+        error = state.outcome and state.outcome.exception()
+        assert isinstance(error, TransientError)
+        if error.retry_after > self.settings.rate_limit_wait:
+            raise UnavailableError(f"{error} (it asks for a wait of {error.retry_after:.0f} s)")
+        doubled = self.settings.backoff * 2.0 ** (state.attempt_number - 1)
+        return max(doubled * self._jitter.uniform(1, 1.5), error.retry_after)
+
+    @contextmanager
+    def _transport(self) -> Iterator[None]:
+        try:
+            yield
+        except httpx.HTTPError as error:
+            raise TransientError(self.said(f"failed: {describe(error)}")) from None
+
+    async def _payloads(self, response: httpx.Response) -> AsyncGenerator[str]:
+        await self._check(response)
+        if "text/event-stream" not in response.headers.get("content-type", ""):
+            yield (await response.aread()).decode(errors="replace")
+            return
+        async with aclosing(EventSource(response).aiter_sse()) as events:
+            async for event in events:
+                if (data := event.data.strip()) == "[DONE]":
+                    return
+                if data:
+                    yield data
+
+    async def _check(self, response: httpx.Response) -> None:
+        if response.is_success:
+            return
+        body: Any = (await response.aread()).decode(errors="replace")
+        with suppress(ValueError, RecursionError):
+            body = json.loads(body)
+        status, wait = response.status_code, _seconds(response.headers.get("retry-after", ""))
+        raise self._failure(f"answered {status}", status, body, wait)
+
+    def _parsed(self, data: str) -> Json:
         try:
             event = json.loads(data)
         except (ValueError, RecursionError):
             event = None
         if not isinstance(event, dict):
-            raise ModelError(self.said(f"sent no JSON object: {data.decode(errors='replace')}"))
+            raise ModelError(self.said(f"sent no JSON object: {data}"))
         if event.get("error"):
-            raise _FaultError(self.said(f"reported an error: {_message(event)}"))
+            raise self._failure("reported an error", _status_within(event), event)
         return event
 
-    def _failure(self, response: httpx.Response, text: str) -> ModelError:
-        with suppress(ValueError, RecursionError):
-            text = _message(json.loads(text))
-        status = response.status_code
-        message = self.said(f"answered {status}: {text}")
+    def _failure(self, what: str, status: int, body: Any, wait: float = 0.0) -> ModelError:
+        message = self.said(f"{what}: {_field(body, 'message')}")
         if status in (401, 403):
             return UnavailableError(f"{message} ({self._endpoint.key_advice})")
-        if status in _TRANSIENT:
-            kind = _FaultError if status == 500 else TransientError
-            return kind(message, _seconds(response.headers.get("retry-after", "")))
-        return RefusedError(message)
+        if status == 429:
+            is_spent = _field(body, "code") == "insufficient_quota"
+            return UnavailableError(message) if is_spent else RateLimitError(message, wait)
+        if status == 500:
+            return FaultError(message, wait)
+        return TransientError(message, wait) if status in _TRANSIENT else RefusedError(message)
 
 
-def _message(body: Any) -> str:
-    for key in ("error", "message"):
+def _field(body: Any, name: str) -> Any:
+    """Of an error, which may be wrapped. Without that field, the error itself."""
+    for key in ("error", name):
         if isinstance(body, dict):
             body = body.get(key, body)
-    return str(body)
+    return body
 
 
-def _seconds(retry_after: str) -> float | None:
+def _status_within(event: Json) -> int:
+    """That of an error in a stream, whose own status was 200. TGI gives a word for it."""
+    if (code := _field(event, "code")) in range(400, 500):
+        return int(code)
+    return {"overloaded": 429, "validation": 422}.get(str(event.get("error_type")), 500)
+
+
+def _seconds(retry_after: str) -> float:
     """The header holds seconds or a date."""
     with suppress(ValueError):
-        return float(retry_after)
+        return seconds if isfinite(seconds := float(retry_after)) else 0.0
     with suppress(ValueError):
         return parsedate_to_datetime(retry_after).timestamp() - time()
-    return None
+    return 0.0

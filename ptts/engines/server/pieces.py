@@ -15,7 +15,6 @@ from ptts.core.sampling import Sampling
 from ptts.engines.chat import (
     BOX_INSTRUCTION,
     SWITCHED_OFF,
-    UNLESS_RECOMMENDED,
     Lengths,
     messages_of,
 )
@@ -37,11 +36,9 @@ class PieceFormat:
         self.thinking = thinking_of(family, "hidden" if thinker else "unknown")
         self.length_scale = (Lengths.thinking(thinker) if thinker else SWITCHED_OFF).scale
         self._switch_off = thinker.switch_off if thinker else {}
-        usual = {**UNLESS_RECOMMENDED, **(thinker.sampling if thinker else {})}
-        # Only the values that every server takes. Nor is this limit sent: the server's applies.
-        self.sampling = Sampling(max_tokens=131_072).updated(
-            temperature=usual["temperature"], top_p=usual.get("top_p")
-        )
+        # None of these values is sent: the server's own apply, but for those that a user sets.
+        self.sampling = Sampling(max_tokens=131_072)
+        self.template_args = spec.template_args
         self._spec = spec
         self._pieces = [""]
         self._ids = {"": END}
@@ -53,7 +50,7 @@ class PieceFormat:
 
     def prompt(self, question: Question, *, think: bool = True) -> tuple[list[int], str]:
         chat: Json = {"messages": messages_of(question, self._spec.system_prompt)}
-        if arguments := {**self._spec.template_args, **({} if think else self._switch_off)}:
+        if arguments := {**self.template_args, **({} if think else self._switch_off)}:
             chat["chat_template_kwargs"] = arguments
         data = json.dumps(chat, ensure_ascii=False).encode(errors="replace")
         return array("I", data + b" " * (-len(data) % 4)).tolist(), ""
