@@ -30,7 +30,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         self.server.fetched.append((self.path, self.headers))
-        self._reply((200, {}, {"data": [{"id": name} for name in self.server.models]}))
+        cards = [{"id": name, **self.server.card} for name in self.server.models]
+        self._reply((200, {}, self.server.routes.get(self.path, {"data": cards})))
 
     def do_HEAD(self):
         self.server.fetched.append((self.path, self.headers))
@@ -38,6 +39,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        if self.path in self.server.routes:
+            return self._reply((200, {}, self.server.routes[self.path]))
         if "Count to ten." in json.dumps(body) and self.server.answers_trials:
             return self._reply([chunk("One", "length")])
         self.server.requests.append((time.monotonic(), self.headers, body))
@@ -56,15 +59,22 @@ class _Handler(BaseHTTPRequestHandler):
         try:
             for event in reply:
                 data = event if isinstance(event, str) else json.dumps(event, ensure_ascii=False)
-                self.wfile.write(f"data: {data}\r\n\r\n".encode())
+                field = "" if data.startswith(":") else "data: "  # a comment has none
+                self.wfile.write(f"{field}{data}\r\n\r\n".encode())
         except OSError:
             self.server.hang_ups += 1
 
 
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 512
+
+
 @contextmanager
-def mock_server(respond, models=("mock",), answers_trials=True):
-    """`respond` maps a body to the events of a stream, or to a status, headers and JSON."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+def mock_server(respond, models=("mock",), answers_trials=True, card=None, routes=None):
+    """`respond` maps a body to the events of a stream, or to a status, headers and JSON.
+    `card` adds to each listed model, and `routes` has the fixed replies of other paths."""
+    with _Server(("127.0.0.1", 0), _Handler) as server:
+        server.card, server.routes = card or {}, routes or {}
         server.respond, server.models, server.answers_trials = respond, models, answers_trials
         server.requests, server.fetched, server.hang_ups = [], [], 0
         server.url = f"http://127.0.0.1:{server.server_port}/v1"

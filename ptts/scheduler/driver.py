@@ -30,7 +30,8 @@ class Stops:
     def apply(self, output: Output) -> None:
         start = len(self._tokens.ids)
         self._tokens.extend(output.tokens, output.statistics)
-        stop = end = start + len(output.tokens)
+        end = start + len(output.tokens)
+        stop = end - output.surplus
         for finish, watch in self._watches.items():
             hit = first_hit(watch, self._tokens, start, stop)
             # A trace that ends on the very token that would halt it has ended.

@@ -133,7 +133,7 @@ def test_a_served_name_is_looked_for_in_the_cache_and_not_on_the_hub(tiny_model,
         (repo / folder).mkdir(parents=True)
     (repo / "refs" / "main").write_text(revision)
     (repo / "snapshots" / revision).symlink_to(tiny_model(weights=False))
-    both = [{"choices": [{"text": "1", "delta": {"content": "1"}, "finish_reason": "length"}]}]
+    both = [{"choices": [{"token_ids": [5], "delta": {"content": "1"}, "finish_reason": "length"}]}]
     with mock_server(lambda _: both, ["acme/private", "acme/cached"], False) as server:
         env = {key: value for key, value in os.environ.items() if not key.startswith("HF_")}
         env |= {"HF_HOME": str(home), "HF_ENDPOINT": f"{server.url}/hub", "NO_PROXY": "127.0.0.1"}

@@ -18,8 +18,8 @@ from ptts.engines.server.client import Client, Json
 from ptts.engines.server.dialect import Dialect
 from ptts.engines.server.engine import ServerEngine
 from ptts.engines.server.kinds import identify
-from ptts.engines.server.stream import Stream
 from ptts.engines.server.pieces import PieceFormat
+from ptts.engines.server.stream import Stream
 
 log = logging.getLogger("ptts")
 
