@@ -9,11 +9,15 @@ import click
 from ptts import __version__
 from ptts.cli.config import config_option
 from ptts.cli.eval import evaluate_strategies
+from ptts.cli.export import export
 from ptts.cli.grade import grade
+from ptts.cli.import_ import import_samples
 from ptts.cli.list import list_plugins
+from ptts.cli.merge import merge
 from ptts.cli.record import record
 from ptts.cli.report import report
 from ptts.cli.serve import serve
+from ptts.cli.show import show
 from ptts.cli.solve import solve
 from ptts.cli.terminal import plain
 from ptts.cli.tune import tune
@@ -53,6 +57,10 @@ main.add_command(evaluate_strategies)
 main.add_command(report)
 main.add_command(grade)
 main.add_command(record)
+main.add_command(import_samples)
+main.add_command(export)
+main.add_command(merge)
+main.add_command(show)
 main.add_command(serve)
 main.add_command(tune)
 main.add_command(list_plugins)

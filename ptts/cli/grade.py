@@ -43,8 +43,9 @@ def grade(
     from ptts.cli.dry_run import describe_responses
     from ptts.cli.inputs import graders_of
     from ptts.cli.logs import set_up_logging
-    from ptts.cli.verdicts import grade_and_sum_up
+    from ptts.cli.verdicts import grade_and_sum_up, opened_output
     from ptts.core.families import named_family, thinking_of
+    from ptts.files.outputs import refuse_inputs
     from ptts.files.responses import read_responses
 
     set_up_logging(verbose=False)
@@ -52,7 +53,7 @@ def grade(
     seed = _seed_of(responses) if seed is None else seed
     output = None if str(output) == "-" else output
     if output:
-        _check_output(output, [responses, problems or responses], overwrite)
+        refuse_inputs(output, [responses, problems])
     with closing(graders_of(grading)) as graders:
         rows = list(read_responses(responses, fields=fields, seed=seed, problems=problems))
         if not rows:
@@ -60,23 +61,15 @@ def grade(
         asyncio.run(graders.check(row.problem for row in rows))
         if dry_run:
             click.echo(describe_responses(responses, rows, graders, fields))
-        elif asyncio.run(grade_and_sum_up(rows, graders, thinking, output)):
-            raise SystemExit(1)
+            return
+        with opened_output(output, overwrite=overwrite) as file:
+            errors = asyncio.run(grade_and_sum_up(rows, graders, thinking, file))
+    if errors:
+        raise SystemExit(1)
 
 
 def _seed_of(results: str) -> int:
     """Under another seed, the letters of a run would stand for other options."""
-    from ptts.files.sidecar import Sidecar
+    from ptts.files.sidecar import stored_run
 
-    sidecar = Sidecar(Path(results).absolute(), {})
-    sidecar.take_up()
-    return int(sidecar.settings.get("seed") or 0)
-
-
-def _check_output(output: Path, sources: list[str], overwrite: bool) -> None:
-    if not output.parent.is_dir():
-        raise UsageError(f"{output}: the folder {output.parent} does not exist")
-    if output.is_file() and any(Path(each).is_file() and output.samefile(each) for each in sources):
-        raise UsageError(f"{output} is the input. Choose another name.")
-    if output.is_file() and output.stat().st_size and not overwrite:
-        raise UsageError(f"{output} exists. Choose another name, or pass --overwrite.")
+    return int((stored_run(Path(results)) or {}).get("settings", {}).get("seed") or 0)

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
+from ptts.core.errors import UsageError
 from ptts.core.options import parse_value
 from ptts.engines import ENGINES
 
@@ -106,6 +107,7 @@ field_options = _stack(
     ),
 )
 response_field_option = _named_field("response", "the response")
+tokens_field_option = _named_field("tokens", "its length in tokens, or its token ids")
 
 keep_fields_option = _field(
     "--keep-fields",
@@ -141,6 +143,24 @@ input_options = _stack(
     open_ended_option,
     dry_run_option,
     gathered("reading", "fields", "limit", "open_ended", "dry_run"),
+)
+
+
+def _shard(_: click.Context, param: click.Parameter, text: str) -> Any:
+    from ptts.files.shards import Shard
+
+    try:
+        return Shard.parse(text)
+    except UsageError as error:
+        raise click.BadParameter(str(error), param=param) from error
+
+
+shard_option = click.option(
+    "--shard",
+    default="1/1",
+    metavar="I/N",
+    callback=_shard,
+    help="Only every Nth problem, from the Ith on. `ptts merge` joins the files.",
 )
 
 

@@ -13,13 +13,19 @@ from rich.text import Text
 
 from ptts.cli.terminal import plain
 from ptts.core.result import Result
+from ptts.files.drafts import naming
+from ptts.files.journal import encoded
+from ptts.files.outputs import new_output
 from ptts.files.problem_journal import ProblemJournal, open_problem_journal
 from ptts.files.problems import ProblemSet
 from ptts.files.results import kept_results
+from ptts.files.shards import WHOLE, Shard
+from ptts.files.sources import Source
 
 Write = Callable[[int, Result], None]
 
 _VERDICTS = {True: Text("yes", "green"), False: Text("no", "red"), None: Text("")}
+_STDOUT = ("-", "/dev/stdout")
 _WIDEST_CELL = 200
 _LONGEST_TABLE = 1000
 
@@ -36,14 +42,19 @@ def open_results(
     stdout: TextIO,
     problems: ProblemSet,
     settings: Mapping[str, Any],
+    shard: Shard,
     *,
     overwrite: bool,
 ) -> Iterator[Results]:
-    if path is None or str(path) in ("-", "/dev/stdout"):
-        with printed_results(stdout) as write:
+    if path is None or str(path) in _STDOUT:
+        with printed_results(stdout, shard) as write:
             yield Results(write)
     elif path.exists() and not path.is_file():  # A pipe or a device cannot be read back.
-        with path.open("w", encoding="utf-8") as stream, printed_results(stream) as write:
+        with (
+            naming(path),
+            path.open("w", encoding="utf-8") as stream,
+            printed_results(stream, shard) as write,
+        ):
             yield Results(write)
     else:
         with open_problem_journal(path, problems, settings, overwrite=overwrite) as stored:
@@ -55,11 +66,22 @@ def open_results(
 
 
 @contextmanager
-def printed_results(stream: TextIO) -> Iterator[Write]:
+def json_lines(
+    path: Path | None, stdout: TextIO, inputs: Iterable[Source], *, overwrite: bool
+) -> Iterator[Callable[[Mapping[str, Any]], object]]:
+    if path is None or str(path) in _STDOUT:
+        yield lambda line: print(json.dumps(line), file=stdout)
+        return
+    with new_output(path, inputs, overwrite=overwrite) as file:
+        yield lambda line: file.write(encoded(line, path))
+
+
+@contextmanager
+def printed_results(stream: TextIO, shard: Shard = WHOLE) -> Iterator[Write]:
     """In input order, each as soon as those before it have ended."""
     table = _new_table() if stream.isatty() else None
     early: dict[int, Result] = {}
-    due = 0
+    due = shard.number - 1
 
     def show(result: Result) -> None:
         nonlocal table
@@ -76,7 +98,7 @@ def printed_results(stream: TextIO) -> Iterator[Write]:
         early[position] = result
         while due in early:
             show(early.pop(due))
-            due += 1
+            due += shard.count
 
     try:
         yield write

@@ -1,12 +1,23 @@
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from ptts.cli.options import Flags, input_options, model_options, output_options, verbose_option
+from ptts.cli.options import (
+    Flags,
+    input_options,
+    model_options,
+    output_options,
+    shard_option,
+    verbose_option,
+)
 from ptts.cli.terminal import reserved_stdout
 from ptts.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from ptts.files.shards import Shard
 
 
 @click.command()
@@ -28,6 +39,7 @@ from ptts.core.errors import UsageError
 )
 @model_options
 @input_options
+@shard_option
 @output_options("A .jsonl or .jsonl.gz file. The same command resumes if it is stopped.")
 @verbose_option
 def record(
@@ -37,6 +49,7 @@ def record(
     confidences: bool,
     trials: int,
     reading: Flags,
+    shard: "Shard",
     output: Path,
     overwrite: bool,
     **model: Any,
@@ -44,7 +57,7 @@ def record(
     """Sample once, so that any strategy can be tried later with --engine replay."""
     from ptts.cli.inputs import checked_input
     from ptts.cli.running import run_problems
-    from ptts.eval.recorder import Recorder
+    from ptts.eval.recorder import Recorder, going_on
     from ptts.eval.settings import run_settings
     from ptts.files.problem_journal import open_problem_journal
     from ptts.files.recordings import recording_line
@@ -61,13 +74,23 @@ def record(
         reserved_stdout() as stdout,
         checked_input(problems, reading, model, stdout) as (chosen, model),
     ):
-        settings = run_settings("record", chosen, model, plan)
-        with open_problem_journal(output, chosen, settings, overwrite=overwrite) as stored:
+        settings = run_settings("record", chosen, model, plan, shard=shard.setting)
+        with open_problem_journal(
+            output, chosen, settings, overwrite=overwrite, is_whole=recorder.is_whole
+        ) as stored:
 
             def keep(outcome: Outcome) -> None:
                 if not outcome.result.error:
                     stored.write(outcome.job.position, recording_line(recorder.recorded(outcome)))
 
-            summary = run_problems(plan, chosen, model, keep, stored=stored)
+            summary = run_problems(
+                plan,
+                chosen,
+                model,
+                keep,
+                shard=shard,
+                stored=stored,
+                resumed=partial(going_on, stored),
+            )
     if summary.failed:
         raise SystemExit(1)

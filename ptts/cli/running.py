@@ -15,6 +15,7 @@ from ptts.eval.summary import Summary
 from ptts.files.problem_journal import ProblemJournal
 from ptts.files.problems import ProblemSet
 from ptts.files.secrets import storable
+from ptts.files.shards import WHOLE, Shard
 from ptts.scheduler.dispatcher import Job, Outcome
 from ptts.solver.plan import Plan
 from ptts.solver.runner import Runner
@@ -39,31 +40,37 @@ def run_problems(
     model: Mapping[str, Any],
     take: Callable[[Outcome], None],
     *,
+    shard: Shard = WHOLE,
     stored: ProblemJournal | None = None,
     earlier: Iterable[Result] = (),
+    resumed: Callable[[Iterable[Job]], Iterable[Job]] = iter,
 ) -> Summary:
     """Gives `take` the outcome of each problem that `stored` lacks, as it ends.
 
     The summary also covers the `earlier` results. With nothing left to do, no model is loaded.
+    `resumed` gives the jobs what earlier runs have left for them.
     """
     provenance = None if stored is None else Provenance(stored.journal, model, {"": plan})
     summary = Summary()
     for result in earlier:
         summary.add(result)
     done = stored or ()
-    left = len(problems) - len(done)
+    total = len(shard.positions(len(problems)))
+    left = total - len(done)
     if provenance and left:
         provenance.check_unfinished()
     elif provenance:
         provenance.check_finished()
     if stored:
-        state = f"{len(stored):,} of {len(problems):,} problems are done already"
+        state = f"{len(stored):,} of {total:,} problems are done already"
         errors_console().print(plain(f"{stored.path}: {state}."))
     if not left:
         print_summary(plan.name, summary)
         return summary
 
-    jobs = (Job(position, each) for position, each in enumerate(problems) if position not in done)
+    jobs = resumed(
+        Job(at, each) for at, each in enumerate(problems) if at in shard and at not in done
+    )
     with Runner(**model) as runner, saying_how_to_resume(stored is not None):
         if provenance:
             provenance.check_loaded(runner)

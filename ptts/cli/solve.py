@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -10,10 +10,14 @@ from ptts.cli.options import (
     model_options,
     output_options,
     plugin_options,
+    shard_option,
     strategy_options,
     verbose_option,
 )
 from ptts.cli.terminal import reserved_stdout
+
+if TYPE_CHECKING:
+    from ptts.files.shards import Shard
 
 
 @click.command()
@@ -22,6 +26,7 @@ from ptts.cli.terminal import reserved_stdout
 @plugin_options
 @model_options
 @input_options
+@shard_option
 @keep_traces_option
 @output_options("Write JSON Lines here. The same command resumes if it is stopped.", required=False)
 @verbose_option
@@ -29,6 +34,7 @@ def solve(
     problems: Path,
     plugins: Flags,
     reading: Flags,
+    shard: "Shard",
     output: Path | None,
     overwrite: bool,
     **model: Any,
@@ -49,13 +55,16 @@ def solve(
         plan = make_plan(**plugins, engine=model["engine"])
         model = checked_models(model, [plan])
         with checked_input(problems, reading, model, stdout) as (chosen, model):
-            settings = run_settings("solve", chosen, model, plan)
-            with open_results(output, stdout, chosen, settings, overwrite=overwrite) as results:
+            settings = run_settings("solve", chosen, model, plan, shard=shard.setting)
+            with open_results(
+                output, stdout, chosen, settings, shard, overwrite=overwrite
+            ) as results:
                 summary = run_problems(
                     plan,
                     chosen,
                     model,
                     lambda outcome: results.write(outcome.job.position, outcome.result),
+                    shard=shard,
                     stored=results.stored,
                     earlier=results.earlier,
                 )

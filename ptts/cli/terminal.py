@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import TextIO
 
+from ptts.files.drafts import naming
+
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -41,3 +43,5 @@ def reserved_stdout() -> Iterator[TextIO]:
             finally:
                 real.flush()
                 os.dup2(reserved.fileno(), 1)
+                with naming("standard output"):
+                    reserved.close()

@@ -4,8 +4,9 @@ import asyncio
 import gzip
 import json
 import sys
-from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from io import TextIOWrapper
 from pathlib import Path
 from typing import IO
 
@@ -14,6 +15,9 @@ import click
 from ptts.cli.terminal import plain
 from ptts.core.thinking import Thinking
 from ptts.eval.grading import Graded, grade_all
+from ptts.files.drafts import naming
+from ptts.files.journal import is_zipped
+from ptts.files.outputs import new_output
 from ptts.files.responses import Answered
 from ptts.graders import AllGraders
 
@@ -38,23 +42,39 @@ class _Lines:
             self._file.flush()
 
 
+@contextmanager
+def opened_output(path: Path | None, *, overwrite: bool) -> Iterator[IO[str]]:
+    """A run that is stopped leaves the verdicts that it has reached."""
+    if path is None:
+        with naming("standard output"):
+            yield sys.stdout
+        return
+    with (
+        new_output(path, [], overwrite=overwrite, whole=False) as raw,
+        gzip.open(raw, "wb") if is_zipped(path) else nullcontext(raw) as packed,
+    ):
+        file = TextIOWrapper(packed, "utf-8")
+        try:
+            yield file
+        finally:
+            file.detach()
+
+
 async def grade_and_sum_up(
-    rows: Sequence[Answered], graders: AllGraders, thinking: Thinking, output: Path | None
+    rows: Sequence[Answered], graders: AllGraders, thinking: Thinking, file: IO[str]
 ) -> int:
     """Returns how many responses got no verdict for an error."""
     pairs = ((row.problem, response) for row in rows for response in row.responses)
     samples = (at if row.is_list else None for row in rows for at in range(len(row.responses)))
     verdicts, errors = [], 0
-    opener = gzip.open if output and output.suffix.lower() == ".gz" else open
-    with opener(output, "wt") if output else nullcontext(sys.stdout) as file:
-        lines = _Lines(file)
-        async for graded in grade_all(pairs, graders, thinking):
-            verdicts.append(graded)
-            line = graded.to_dict() | ({} if (at := next(samples)) is None else {"sample": at})
-            lines.write(json.dumps(line))
-            if graded.error and (errors := errors + 1) <= _MOST_ERRORS_SHOWN:
-                click.echo(plain(f"Response {graded.id}: {graded.error}"), err=True)
-        file.flush()
+    lines = _Lines(file)
+    async for graded in grade_all(pairs, graders, thinking):
+        verdicts.append(graded)
+        line = graded.to_dict() | ({} if (at := next(samples)) is None else {"sample": at})
+        lines.write(json.dumps(line))
+        if graded.error and (errors := errors + 1) <= _MOST_ERRORS_SHOWN:
+            click.echo(plain(f"Response {graded.id}: {graded.error}"), err=True)
+    file.flush()
     for name, value in (_totals(verdicts) | await _over_samples(rows, verdicts, graders)).items():
         click.echo(f"{name:<10}{value}", err=True)
     return errors

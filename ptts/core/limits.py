@@ -8,10 +8,9 @@ MOST_REPEATS = 100_000
 MOST_ATTEMPTS = 100_000_000
 """Problems times repeats."""
 MOST_REPLICAS = 1024
-MOST_SHARDS = 100_000
 
 
-def at_most(limit: int, name: str, value: int) -> int:
+def check_limit(limit: int, name: str, value: int) -> int:
     if value > limit:
         raise UsageError(f"{name} must be at most {limit:,}, not {value:,}")
     return value

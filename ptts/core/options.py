@@ -11,6 +11,7 @@ from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from ptts.core.errors import UsageError, unknown
+from ptts.core.limits import MOST_TRACES, check_limit
 
 _BOUNDS: dict[str, Callable[[float, float], bool]] = {
     "at least": operator.ge,
@@ -18,6 +19,8 @@ _BOUNDS: dict[str, Callable[[float, float], bool]] = {
     "at most": operator.le,
     "below": operator.lt,
 }
+# Each is a number of traces that may start at once.
+_TRACE_COUNTS = ("n", "oversample", "branches", "paths", "test_samples")
 _TYPE_NAMES: dict[Any, str] = {
     int: "a whole number",
     float: "a number",
@@ -58,6 +61,8 @@ class Configurable:
             for word, limit in spec.metadata.get("bounds", {}).items():
                 if value is not None and not _BOUNDS[word](value, limit):
                     raise UsageError(f"{name} must be {word} {limit}, not {value}")
+            if name in _TRACE_COUNTS and _fits(value, int):
+                check_limit(MOST_TRACES, name, value)
 
 
 def options_of(plugin: Any) -> dict[str, Field[Any]]:

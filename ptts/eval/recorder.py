@@ -1,5 +1,6 @@
 """Sampling once, with all that a replay may later ask for."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import count
 from weakref import WeakKeyDictionary
@@ -8,11 +9,15 @@ from ptts.core.needs import Needs
 from ptts.core.options import option
 from ptts.core.problem import Problem
 from ptts.core.recording import RecordedTrial, Recording, Sample
+from ptts.files.journal import Entry
+from ptts.files.problem_journal import ProblemJournal
+from ptts.files.recordings import read_recording
+from ptts.files.row import Row
 from ptts.runtime.choice import Choice
 from ptts.runtime.context import Context
 from ptts.runtime.plugins import Strategy
 from ptts.runtime.trace import Trace
-from ptts.scheduler.dispatcher import Outcome
+from ptts.scheduler.dispatcher import Job, Outcome
 from ptts.strategies.parallel_probe import default_interval
 
 _CONFIDENCE_K = 20
@@ -41,7 +46,7 @@ class Recorder(Strategy):
 
     async def solve(self, ctx: Context) -> Choice:
         every = default_interval(ctx) if self.probe_every is None else self.probe_every
-        traces = ctx.start(self.n)
+        traces = ctx.start(self.n - ctx.earlier_samples)
         probes: dict[Trace, list[str | None]] = {trace: [] for trace in traces}
         for depth in count(every, every) if every else ():
             await ctx.wait(traces, until=depth)
@@ -64,7 +69,13 @@ class Recorder(Strategy):
 
     def recorded(self, outcome: Outcome) -> Problem:
         """The problem of an outcome that did not fail, with its recording."""
-        return replace(outcome.job.problem, recording=self._recordings.pop(outcome.traces[0]))
+        job, new = outcome.job, self._recordings.pop(outcome.traces[0])
+        if job.earlier_samples and job.problem.recording:
+            new = replace(new, samples=[*job.problem.recording.samples, *new.samples])
+        return replace(job.problem, recording=new)
+
+    def is_whole(self, line: Entry) -> bool:
+        return not isinstance(samples := line.get("samples"), list) or len(samples) >= self.n
 
     async def _tried(self, ctx: Context, trace: Trace, sample: Sample) -> Sample:
         trials: list[RecordedTrial] = []
@@ -88,3 +99,17 @@ class Recorder(Strategy):
             logprobs=[round(logprob, _DECIMALS) for logprob in trace.logprobs],
             confidences=[round(token.confidence, _DECIMALS) for token in trace.tokens()],
         )
+
+
+def going_on(stored: ProblemJournal, jobs: Iterable[Job]) -> Iterator[Job]:
+    """Each job with the samples that a run with a smaller n has drawn for it. Both are in order."""
+    lines = stored.partial()
+    line = next(lines, None)
+    for job in jobs:
+        if line and line["position"] == job.position:
+            where = f"{stored.path}, position {job.position}"
+            if recording := read_recording(Row(line, where)):
+                problem = replace(job.problem, recording=recording)
+                job = replace(job, problem=problem, earlier_samples=len(recording.samples))
+            line = next(lines, None)
+        yield job

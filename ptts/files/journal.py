@@ -1,13 +1,12 @@
 """A JSON Lines file that a run adds to line by line, and that the same run can take up again."""
 
-import fcntl
 import gzip
 import json
 import os
 import zlib
 from array import array
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from io import FileIO
 from itertools import count
@@ -16,6 +15,8 @@ from time import monotonic
 from typing import Any, BinaryIO, NamedTuple
 
 from ptts.core.errors import PttsError, UsageError
+from ptts.files.drafts import naming
+from ptts.files.outputs import claimed, locked
 from ptts.files.sidecar import Sidecar
 
 Entry = dict[str, Any]
@@ -38,7 +39,7 @@ class Journal:
         self.path = path
         self._real = path.resolve()
         self._file, self.sidecar = file, sidecar
-        self._zipped = path.suffix.lower() == ".gz"
+        self._zipped = is_zipped(path)
         self._begun = self._described = False
         self._synced = monotonic()
         self._size = os.fstat(file.fileno()).st_size
@@ -59,9 +60,7 @@ class Journal:
         return (stored.entry for stored in self._scan())
 
     def append(self, entry: Mapping[str, Any]) -> None:
-        line = json.dumps(entry).encode() + b"\n"
-        # Each line is a gzip member of its own, so that a torn one spoils no other.
-        data = gzip.compress(line, compresslevel=6, mtime=0) if self._zipped else line
+        data = encoded(entry, self.path)
         with self._writing():
             # Only now: old lines never stand beside new settings, even if they were sorted.
             if not self._described:
@@ -103,7 +102,7 @@ class Journal:
         return UsageError(f"{self.path} {cause}. {choose} another name, or pass --overwrite.")
 
     def close(self) -> None:
-        with self._file:
+        with naming(self.path), self._file:
             if self._begun:
                 os.fsync(self._file.fileno())
 
@@ -127,7 +126,7 @@ class Journal:
 
     def _replace(self, spans: Iterator[tuple[int, int]]) -> None:
         draft = self._real.with_name(f".{self._real.name}.sorting")
-        file = _locked(draft)
+        file = locked(draft)
         try:
             file.truncate(0)
             with open(file.fileno(), "wb", closefd=False) as out:
@@ -163,43 +162,20 @@ def open_journal(
     path: Path, settings: Mapping[str, Any], *, overwrite: bool, may_differ: Collection[str] = ()
 ) -> Iterator[Journal]:
     """Refuses a file that is in use, is not ours, or was written with other `settings`."""
-    if not path.parent.is_dir():
-        raise UsageError(f"{path}: the folder {path.parent} does not exist")
-    is_new = not path.exists()
-    if not (is_new or path.is_file()):
-        raise UsageError(f"{path} is not a regular file")
-    try:
-        file = _locked(path)
-    except BlockingIOError as error:
-        raise UsageError(f"{path} is being written by another run of ptts") from error
-    except OSError as error:
-        raise UsageError(f"{path}: {error.strerror}") from error
-    with file:
+    with claimed(path) as file:
         journal = Journal(path, file, Sidecar(path, settings, may_differ), overwrite)
-        try:
+        with closing(journal):
             yield journal
-        finally:
-            if is_new and path.is_file() and not path.stat().st_size:
-                path.resolve().unlink()
-            journal.close()
 
 
-def _locked(path: Path) -> FileIO:
-    """The lock ends with the process, so a kill leaves nothing to clear away."""
-    while True:
-        file = FileIO(os.open(path, os.O_RDWR | os.O_CREAT, 0o666), "r+")
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            file.close()
-            raise
-        except OSError:  # Some cluster file systems have no locks.
-            return file
-        # The last holder may have replaced the file between our opening and locking it.
-        with suppress(FileNotFoundError):
-            if os.path.samestat(os.fstat(file.fileno()), path.stat()):
-                return file
-        file.close()
+def encoded(entry: Mapping[str, Any], path: Path) -> bytes:
+    """If zipped, each line is a gzip member of its own, so that a torn one spoils no other."""
+    line = json.dumps(entry).encode() + b"\n"
+    return gzip.compress(line, compresslevel=6, mtime=0) if is_zipped(path) else line
+
+
+def is_zipped(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
 
 
 def _read_line(file: BinaryIO) -> tuple[bytes, bool]:

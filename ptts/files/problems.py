@@ -56,7 +56,7 @@ class ProblemSet:
     """Problems that have all been checked. Each pass reads them again, to keep memory flat."""
 
     def __init__(self, table: Table, limit: int | None, open_ended: bool, seed: int) -> None:
-        self.name = table.name
+        self.name, self.source = table.name, table.source
         self._table, self._open_ended, self._seed = table, open_ended, seed
         self._marks = array("q")
         digest, letters = sha256(), Counter[str | None]()
@@ -67,8 +67,7 @@ class ProblemSet:
             if "problem" in table.fields:
                 left_out |= dict.fromkeys(reading.left_out())
             if limit is None or len(self) < limit:
-                # A later format of recordings must not make stored runs seem of another input.
-                digest.update(json.dumps(recording_line(problem) | {"format": 1}).encode())
+                digest.update(_digested(problem))
                 self._marks.append(_mark(problem))
             if problem.kept_fields and len(filled) < len(problem.kept_fields):
                 filled |= {name for name, each in problem.kept_fields.items() if each is not None}
@@ -101,6 +100,13 @@ class ProblemSet:
                 raise UsageError(f"{self.name} changed while it was being read")
             yield problem
 
+    def digest_of(self, count: int) -> str:
+        """The `digest` of its first problems, to tell an input that has only grown."""
+        digest = sha256()
+        for problem in islice(self, count):
+            digest.update(_digested(problem))
+        return digest.hexdigest()
+
     def _problem(self, reading: Reading) -> Problem:
         problem = reading.problem
         if self._open_ended:
@@ -127,6 +133,11 @@ def _mention_guesses(row: Row) -> None:
         vague = [name for name in USUAL_NAMES[role][-1] if name in row]
         if vague and role not in row.fields and (name := row.name_of(role)) in vague:
             log.info('Taking "%s" as the %s. Name another field with --%s-field.', name, role, role)
+
+
+def _digested(problem: Problem) -> bytes:
+    """A later format of recordings must not make stored runs seem of another input."""
+    return json.dumps(recording_line(problem) | {"format": 1}).encode()
 
 
 def _mark(problem: Problem) -> int:

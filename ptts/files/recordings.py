@@ -192,9 +192,13 @@ def _per_token(name: str, given: Any, tokens: int) -> Sequence[float] | None:
     return tuple(_number(name, each) for each in given)
 
 
-def _tokens(given: Any) -> int:
+def whole_tokens(given: Any) -> int | None:
     count = _whole(given)
-    if count is None or not 0 <= count <= _MOST_TOKENS:
+    return count if count is not None and 0 <= count <= _MOST_TOKENS else None
+
+
+def _tokens(given: Any) -> int:
+    if (count := whole_tokens(given)) is None:
         wanted = f"a whole number from 0 to {_MOST_TOKENS:,}"
         raise UsageError(f'"tokens" must be {wanted}, not {shown(given)}')
     return count

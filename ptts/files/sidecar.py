@@ -44,12 +44,23 @@ _REMOVED_OPTIONS = {
 log = logging.getLogger("ptts")
 
 
+def sidecar_path(output: Path) -> Path:
+    return output.with_name(f"{output.name}.run.json")
+
+
+def stored_run(output: Path) -> dict[str, Any] | None:
+    """The content of a file's sidecar, if it has one that can be read."""
+    sidecar = Sidecar(output.absolute(), {})
+    sidecar.take_up()
+    return sidecar.earlier
+
+
 class Sidecar:
     def __init__(
         self, output: Path, settings: Mapping[str, Any], may_differ: Collection[str] = ()
     ) -> None:
         """The settings that `may_differ` from the stored ones are the caller's to check."""
-        self.path = output.with_name(f"{output.name}.run.json")
+        self.path = sidecar_path(output)
         self.earlier: dict[str, Any] | None = None
         """All that is stored of the run that this one takes up."""
         self.used: dict[str, dict[str, Any]] = {}

@@ -40,6 +40,8 @@ class Table:
     name: str
     fields: Fields
     read: Callable[[], Iterator[Located]]
+    source: str
+    """As it was given."""
 
     def rows(self) -> Iterator[Row]:
         """Each call starts from the top, and disturbs no other."""
@@ -58,7 +60,7 @@ def open_table(source: Source, fields: Fields | None) -> Iterator[Table]:
                 read = partial(_read, _seekable(given, stack), name, fields, set())
         except OSError as error:
             raise UsageError(f"{name}: {error.strerror}") from error
-        yield Table(name, fields, read)
+        yield Table(name, fields, read, given)
 
 
 def _seekable(given: str, stack: ExitStack) -> IO[bytes]:

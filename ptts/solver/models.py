@@ -12,6 +12,7 @@ from pkgutil import resolve_name
 from typing import Any, cast
 
 from ptts.core.errors import UsageError, unknown
+from ptts.core.limits import MOST_REPLICAS, check_limit
 from ptts.core.needs import n_of
 from ptts.core.options import whole_number
 from ptts.core.sampling import Sampling
@@ -41,7 +42,7 @@ class Models:
         helpers: Sequence[object] | None,
         loop: asyncio.AbstractEventLoop,
     ) -> None:
-        replicas = whole_number("replicas", replicas, 1)
+        replicas = check_limit(MOST_REPLICAS, "replicas", whole_number("replicas", replicas, 1))
         if spec.entry.recorded and (replicas > 1 or roles or spec.speculate or spec.lora):
             raise UsageError("a replay has no model: no replicas, roles, speculation or adapter")
         role_specs = _role_specs(roles, spec)
