@@ -1,12 +1,15 @@
 """Cells, their limits and what comes of them."""
 
 import json
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from hashlib import sha256
 
 from ptts.core.options import option
 from ptts.sandbox.process import Limits
+
+_MACHINE_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,7 +18,9 @@ class CellLimits(Limits):
     wall_seconds: float = option(120, "time on the clock for a cell", above=0)
     memory_bytes: int = option(2 << 30, "memory of a cell, with its state", at_least=1 << 29)
     output_characters: int = option(4000, "how much of a cell's output is shown", at_least=2)
-    warm_bytes: int = option(8 << 30, "memory of all states between cells", at_least=0)
+    warm_bytes: int = option(
+        min(_MACHINE_BYTES // 4, 16 << 30), "memory of all states between cells", at_least=0
+    )
     warm_states: int = option(1024, "states that are kept as processes", at_least=0)
 
 

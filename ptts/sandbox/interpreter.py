@@ -18,6 +18,8 @@ from ptts.sandbox.process import SandboxError
 
 # Each sandbox may take all the memory that the limits allow.
 _MOST_SANDBOXES = 16
+# States that a later cell has moved on from serve only forks from an earlier position.
+_MOST_CONTINUED = 64
 # A cell waits for a busy sandbox as long as it would take to replay in another, and these more.
 _SECONDS_TO_MOVE, _SECONDS_TO_START = 0.1, 1.0
 # Under load a sandbox takes its own cells first, or most of the work would be replays.
@@ -123,18 +125,19 @@ class Interpreter:
     def _evict(self, grown: Notebook, newest: int) -> None:
         """The oldest first, beginning with those that a later cell has moved on from."""
         states = [(n, key, warm) for n in self._notebooks for key, warm in n.warm.items()]
+        states.sort(key=lambda state: (not state[2].continued, state[2].used))
         spare_states = self._limits.warm_states - len(states)
         spare_bytes = self._limits.warm_bytes - sum(warm.bytes for *_, warm in states)
-        if min(spare_states, spare_bytes) >= 0:
-            return
-        for notebook, key, warm in sorted(states, key=lambda s: (not s[2].continued, s[2].used)):
+        spare_continued = _MOST_CONTINUED - sum(warm.continued for *_, warm in states)
+        for notebook, key, warm in states:
+            if min(spare_states, spare_bytes, spare_continued if warm.continued else 0) >= 0:
+                break
             # A sandbox in the middle of a cell would not free the memory now.
             if key != newest and (notebook is grown or notebook not in self._running):
                 notebook.drop(key)
                 spare_states, spare_bytes = spare_states + 1, spare_bytes + warm.bytes
-                if min(spare_states, spare_bytes) >= 0:
-                    break
-        self._changed.notify_all()
+                spare_continued += 1
+                self._changed.notify_all()
 
     def _work(self, notebook: Notebook) -> None:
         if notebook in self._started:

@@ -21,7 +21,7 @@ class Files:
         self._archive = b""
         self._open: list[tuple[int, str, int, int]] = []
         self.forkable = True
-        """False where two forks would share something, such as a pipe or a mapping."""
+        """False where two forks would share something, such as a pipe, a mapping or a thread."""
         if paths := _entries():
             with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w") as archive:
                 for path in paths:
@@ -30,7 +30,8 @@ class Files:
         with suppress(FileNotFoundError):  # a system without /proc
             for descriptor in set(map(int, os.listdir("/proc/self/fd"))) - {0, 1, 2, channel}:
                 self._note(descriptor)
-            if b" rw-s " in Path("/proc/self/maps").read_bytes():
+            mapped = b" rw-s " in Path("/proc/self/maps").read_bytes()
+            if mapped or len(os.listdir("/proc/self/task")) > 1:
                 self.forkable = False
 
     def restore(self) -> None:

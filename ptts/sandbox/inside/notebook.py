@@ -23,6 +23,8 @@ from .state import be_first
 _KEPT = ("ran", "raised")
 _OWN_ENDINGS = (*_KEPT, "exit", "input", "memory", "processes", "files")
 _FORK_SECONDS = 30
+# Every cell writes to the same pages of Python itself, which a state thus holds only once.
+_COPIED_BY_ALL = 3 << 20
 
 
 @dataclass
@@ -30,8 +32,8 @@ class _State:
     process: int
     channel: socket.socket
     forkable: bool = True
-    faults: int = 0
-    """Of this process and those it comes from. Each may have copied one of the first's pages."""
+    copied: int = 0
+    """About so many bytes of the first process have been copied, by it and its ancestors."""
 
 
 class _Notebook:
@@ -89,9 +91,9 @@ class _Notebook:
             with suppress(BlockingIOError):
                 printed.add(os.read(output, 1 << 20))
         if kept and process:
-            faults = parent.faults + sum(map(int, status(process)[7:8]))
-            self._states[job["state"]] = _State(process, channel, report["forkable"], faults)
-            copied = min(faults * resource.getpagesize(), self._first_bytes)
+            faulted = sum(map(int, status(process)[7:8])) * resource.getpagesize()
+            copied = min(faulted + max(parent.copied - _COPIED_BY_ALL, 0), self._first_bytes)
+            self._states[job["state"]] = _State(process, channel, report["forkable"], copied)
             report["bytes"] = copied + max(_own_bytes(process) - self._first_bytes, 0)
         else:
             channel.close()
@@ -147,7 +149,8 @@ class _Notebook:
         if state := self._states.pop(number, None):
             state.channel.close()  # at which it exits, unless it is stopped
             if CONFINED:
-                _kill({state.process})
+                with suppress(ProcessLookupError):
+                    os.kill(state.process, signal.SIGKILL)
 
     def _clean(self, process: int | None) -> None:
         try:
