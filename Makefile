@@ -17,7 +17,7 @@ OWN_MODEL := $(filter --model% --base-url%,$(ARGS))
 
 BENCHMARKS := vllm_vote vllm_small_cache vllm_race peer tree_search runtime transformers_vote rejection speculation
 
-.PHONY: demo quick test thinking lint benchmarks install dev sandbox
+.PHONY: demo quick test thinking speculation lint benchmarks install dev sandbox
 
 demo: install
 	$(if $(HAS_GPU),,CUDA_VISIBLE_DEVICES=) $(BIN)/ptts solve examples/problems.jsonl \
@@ -32,6 +32,10 @@ test: dev sandbox
 # Downloads SmolLM3-3B (6 GB), and needs 16 GiB of memory on a CPU without bfloat16.
 thinking: dev
 	$(BIN)/pytest -m thinking tests/thinking $(ARGS)
+
+# Downloads SmolLM2-360M (0.7 GB), and loads an engine for each kind of drafter.
+speculation: dev
+	$(BIN)/pytest -m speculation tests/speculation $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-"""vLLM's n-gram speculation against ordinary decoding, with 1 trace in the batch and with 32."""
+"""`--speculate auto` against plain decoding, with one trace in the batch and with a full one."""
 
 from argparse import Namespace
 from functools import partial
@@ -17,6 +17,6 @@ def decoding(speculate: str | None, args: Namespace) -> dict[str, Job]:
 
 if __name__ == "__main__":
     args = arguments(problems=4, n=8, max_tokens=64, scalable=False)
-    rounds = in_fresh_processes(args, partial(decoding, None), partial(decoding, "ngram"))
+    rounds = in_fresh_processes(args, partial(decoding, None), partial(decoding, "auto"))
     for batch in (1, args.problems * args.n):
-        print_rate(rounds, f"ngram, batch {batch}", f"plain, batch {batch}")
+        print_rate(rounds, f"auto, batch {batch}", f"plain, batch {batch}")

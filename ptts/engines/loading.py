@@ -145,15 +145,29 @@ def read_config(model: str, **hub_args: Any) -> Any:
     try:
         return AutoConfig.from_pretrained(model, **hub_args)
     except (OSError, ValueError) as error:
-        if Path(model).is_dir():
-            if not (Path(model) / "config.json").exists():
-                raise ModelError(f"the folder {model} holds no model: no config.json") from error
-        elif isinstance(error, OSError) or "repo id" in str(error).lower():
-            raise ModelError(
-                f"unknown model {model!r}: it is no folder, and the Hugging Face Hub did not serve "
-                "it. Check the name, the connection and, for a gated model, HF_TOKEN."
+        if drafter := read_settings(model, hub_args.get("revision")).get("speculators_config"):
+            target = drafter.get("verifier", {}).get("name_or_path", "MODEL")
+            raise UsageError(
+                f"{model} is a drafter: use --model {target} --speculate auto:{model}"
             ) from error
         raise
+
+
+def read_settings(model: str, revision: str | None = None) -> dict[str, Any]:
+    """Its config.json as it stands, whether or not transformers knows such a model."""
+    from transformers.utils import cached_file
+
+    if Path(model).is_dir() and not (Path(model) / "config.json").exists():
+        raise ModelError(f"the folder {model} holds no model: no config.json")
+    try:
+        path = Path(str(cached_file(model, "config.json", revision=revision)))
+    except (OSError, ValueError) as error:
+        raise ModelError(
+            f"unknown model {model!r}: it is no folder, and the Hugging Face Hub did not serve "
+            "it. Check the name, the connection and, for a gated model, HF_TOKEN."
+        ) from error
+    with explained(f"cannot read {path}"):
+        return dict(json.loads(path.read_text(encoding="utf-8")))
 
 
 def find_adapter(lora: str) -> tuple[str, int]:

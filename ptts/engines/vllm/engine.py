@@ -14,7 +14,9 @@ from ptts.engines import ENGINES
 from ptts.engines.chat import ChatFormat
 from ptts.engines.loading import explained, find_adapter
 from ptts.engines.vllm.adapter import check_adapter
+from ptts.engines.vllm.cpu_rejection import repair_rejection
 from ptts.engines.vllm.cuda_streams import join_stream, settled
+from ptts.engines.vllm.draft_counts import DraftCounts
 from ptts.engines.vllm.logprobs import LogprobsMode
 from ptts.engines.vllm.sampler_rng import isolate_sampler
 from ptts.engines.vllm.weight_checks import check_whole
@@ -55,7 +57,9 @@ class VllmEngine:
         self._unbilled: set[str] = set()
         self._preempted_before = self._preempted()
         join_stream(_worker(llm))
+        repair_rejection(llm.llm_engine.vllm_config, _worker(llm))
         self._restore_sampler = isolate_sampler(_worker(llm))
+        self._drafts = DraftCounts(llm.llm_engine) if self.capacity.speculates else None
 
     def add(self, request: Request) -> None:
         if not self._requests:
@@ -84,18 +88,19 @@ class VllmEngine:
         )
         name = f"{self._prefix}{request.id}"
         prompt = {"prompt_token_ids": list(request.prompt)}
-        self.llm.llm_engine.add_request(
+        internal_id = self.llm.llm_engine.add_request(
             name, prompt, params, lora_request=self._lora, priority=request.priority
         )
         self._requests[name] = request
         self._unbilled.add(name)
+        if self._drafts:
+            self._drafts.follow(name, internal_id)
 
     def abort(self, ids: Sequence[int]) -> None:
         # By our own names: aborting the one that `add_request` returns does nothing.
         names = [f"{self._prefix}{id_}" for id_ in ids]
         for name in names:
-            self._requests.pop(name, None)
-            self._unbilled.discard(name)
+            self._forget(name)
         self.llm.llm_engine.abort_request(names)
         self._mode.drop(ids)
         self._after_ends()
@@ -133,6 +138,10 @@ class VllmEngine:
         config = self.llm.llm_engine.vllm_config
         if config.device_config.device_type != "cpu" and not config.model_config.enable_sleep_mode:
             raise UsageError("to sleep, vLLM needs the engine argument enable_sleep_mode=true")
+        if discard_weights and (drafter := config.speculative_config) and _has_weights(drafter):
+            raise UsageError(
+                "no update would bring the drafter's weights back: do not discard them"
+            )
         self.llm.sleep(level=2 if discard_weights else 1)
 
     def wake(self) -> None:
@@ -141,6 +150,8 @@ class VllmEngine:
 
     def close(self) -> None:
         self._restore_sampler()
+        if self._drafts:
+            self._drafts.close()
         self.llm = None
         self._on_close()
 
@@ -148,6 +159,12 @@ class VllmEngine:
         """vLLM passes over a part that is awake, and schedules again once both are."""
         if self.llm.llm_engine.is_sleeping():
             self.llm.wake_up(tags=[part])
+
+    def _forget(self, name: str) -> None:
+        self._requests.pop(name, None)
+        self._unbilled.discard(name)
+        if self._drafts:
+            self._drafts.forget(name)
 
     def _after_ends(self) -> None:
         while request := self._mode.release(self._requests.values()):
@@ -174,8 +191,10 @@ class VllmEngine:
                 output.scores = [rows.logprobs[start] for start in rows.start_indices[at:]]
         if request.logprobs is not None and output.tokens:
             output.statistics = reduce(Statistics.join, _statistics(completion.logprobs, request))
+        if self._drafts:
+            self._drafts.bill(name, output)
         if reason := completion.finish_reason:
-            del self._requests[name]
+            self._forget(name)
             if reason in ("stop", "length"):
                 output.finish = "end" if reason == "stop" else "limit"
             else:
@@ -198,7 +217,12 @@ def _capacity(config: Any, logprobs: tuple[LogprobsKind, ...]) -> Capacity:
         max_logprobs=model.max_logprobs if model.max_logprobs >= 0 else model.get_vocab_size(),
         logprobs=logprobs,
         preempts=True,
+        speculates=config.speculative_config is not None,
     )
+
+
+def _has_weights(speculation: Any) -> bool:
+    return bool(speculation.use_eagle() or speculation.uses_draft_model())
 
 
 def _statistics(rows: Any, request: Request) -> Iterator[Statistics]:

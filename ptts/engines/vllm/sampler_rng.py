@@ -1,6 +1,8 @@
 """Keeps vLLM's sampler off torch's global generator, which is the caller's."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import torch
@@ -15,7 +17,7 @@ class _OwnGenerator(TorchFunctionMode):
         self._generator = torch.Generator().manual_seed(0)
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func in (torch.randint, torch.Tensor.exponential_):
+        if func in (torch.rand, torch.randint, torch.Tensor.exponential_):
             kwargs = {"generator": self._generator, **(kwargs or {})}
         return func(*args, **kwargs or {})
 
@@ -23,15 +25,16 @@ class _OwnGenerator(TorchFunctionMode):
 def isolate_sampler(worker: Any) -> Callable[[], None]:
     """On a CPU, vLLM draws noise for a whole batch from the global generator, and then replaces
     that of seeded requests. This gives it a generator of its own, and returns what undoes that."""
-    sampler = getattr(getattr(worker, "model_runner", None), "sampler", None)
-    sampler = getattr(sampler, "topk_topp_sampler", None)
-    if sampler is None or worker.device.type != "cpu":
-        return lambda: None
-    original, mode = sampler.forward, _OwnGenerator()
+    runner, mode, undo = getattr(worker, "model_runner", None), _OwnGenerator(), ExitStack()
+    plain = getattr(getattr(runner, "sampler", None), "topk_topp_sampler", None)
+    samplers: list[Any] = [plain, getattr(runner, "rejection_sampler", None)]
+    for sampler in samplers:
+        if hasattr(sampler, "forward") and worker.device.type == "cpu":
+            undo.callback(setattr, sampler, "forward", sampler.forward)
+            sampler.forward = partial(_within, mode, sampler.forward)
+    return undo.close
 
-    def forward(*args: Any, **kwargs: Any) -> Any:
-        with mode:
-            return original(*args, **kwargs)
 
-    sampler.forward = forward
-    return lambda: setattr(sampler, "forward", original)
+def _within(mode: _OwnGenerator, forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    with mode:
+        return forward(*args, **kwargs)

@@ -19,6 +19,7 @@ from ptts.engines.longrope import longrope_threshold, short_context
 from ptts.engines.overrides import environment_defaults, replaced
 from ptts.engines.ray.start import private_ray
 from ptts.engines.vllm.engine import VllmEngine
+from ptts.engines.vllm.speculation import speculative_config
 from ptts.engines.vllm.weight_checks import check_loaded
 from ptts.scheduler.live import default_limit
 
@@ -31,16 +32,6 @@ _AUTO_FIT = -1
 _RETENTION = "prefix_cache_retention_interval"
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 _CPU_CACHE_BYTES = 4 * 2**30
-_DRAFTING = {
-    "draft": {"method": "draft_model"},
-    "eagle": {"method": "eagle"},
-    "eagle3": {"method": "eagle3"},
-}
-_SPECULATORS: dict[str, Mapping[str, Any]] = {
-    "ngram": {"method": "ngram", "prompt_lookup_max": 3},
-    "mtp": {"method": "mtp", "num_speculative_tokens": 1},
-    **_DRAFTING,
-}
 
 
 class _Owned:
@@ -118,10 +109,10 @@ def load(spec: ModelSpec) -> VllmEngine:
     if spec.is_loaded:
         return _adopt(spec)
     given = dict(spec.engine_args)
-    if spec.speculate:
-        own = given.get("speculative_config", {})
-        given["speculative_config"] = _speculation(spec.speculate) | own
     chat = ChatFormat(spec.model, spec, given.get("tokenizer"), **hub_arguments(given))
+    if spec.speculate:
+        with _environment({}):
+            given["speculative_config"] = speculative_config(spec.speculate, chat, given, device())
     # Statistics are how vLLM reports preemptions.
     arguments: dict[str, Any] = {"enable_prefix_caching": True, "disable_log_stats": False}
     # Or a probe would wait behind preempted traces until its prefix had left the cache.
@@ -222,15 +213,6 @@ def _argument_names() -> set[str]:
         from vllm import LLM, EngineArgs
 
     return {field.name for field in fields(EngineArgs)} | set(signature(LLM).parameters)
-
-
-def _speculation(option: str) -> dict[str, Any]:
-    name, _, model = option.partition(":")
-    if name not in _SPECULATORS:
-        raise unknown("method of speculation", name, _SPECULATORS)
-    if bool(model) != (name in _DRAFTING):
-        raise UsageError(f"speculate takes {name}:MODEL" if not model else f"{name} takes no model")
-    return {"num_speculative_tokens": 3, **_SPECULATORS[name]} | ({"model": model} if model else {})
 
 
 def _cpu_defaults(given: Mapping[str, Any]) -> dict[str, Any]:

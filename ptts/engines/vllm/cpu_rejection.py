@@ -1,0 +1,38 @@
+"""Makes vLLM's CPU build check drafts at the temperature, top-p and top-k that were asked for.
+
+In 0.32, the kernel that repeats a request's value for each of its drafts writes to an integer
+copy of its output. The sampler then reads whatever the memory held, and the samples are biased.
+"""
+
+from typing import Any
+
+import torch
+
+from ptts.core.errors import UsageError
+
+
+def repair_rejection(config: Any, worker: Any) -> None:
+    """For the whole process, and for good: where the kernel is sound, this does the same."""
+    on_cpu = config.speculative_config and config.device_config.device_type == "cpu"
+    if not on_cpu or getattr(config, "use_v2_model_runner", False):
+        return
+    if worker is None or config.parallel_config.world_size > 1:
+        raise UsageError(
+            "vLLM's CPU build samples wrongly when it speculates, unless it runs in this process: "
+            "use one worker, and VLLM_ENABLE_V1_MULTIPROCESSING=0"
+        )
+    from vllm.v1.sample import rejection_sampler
+
+    rejection_sampler.expand_batch_to_tokens = _for_each_draft
+
+
+def _for_each_draft(
+    x: torch.Tensor,
+    cu_num_tokens: torch.Tensor,
+    num_tokens: int,
+    replace_from: int = 0,
+    replace_to: int = 0,
+) -> torch.Tensor:
+    counts = cu_num_tokens.diff(prepend=cu_num_tokens.new_zeros(1))
+    values = x.masked_fill(x == replace_from, replace_to)
+    return values.repeat_interleave(counts, output_size=num_tokens)
