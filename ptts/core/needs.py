@@ -34,6 +34,8 @@ class Needs:
     """Whether it calls `ctx.score` or `ctx.weigh`, so that the run must have a verifier."""
     roles: tuple[str, ...] = ()
     """The names that it passes to `ctx.role`."""
+    tools: bool = False
+    """Whether it calls tools itself, so that the run must have some."""
     every_trace: bool = False
     """Whether a trace that a server loses fails the problem, where the others would vote."""
 
@@ -55,6 +57,7 @@ class Needs:
             helpers=(*self.helpers, *other.helpers),
             scores=self.scores or other.scores,
             roles=(*self.roles, *other.roles),
+            tools=self.tools or other.tools,
             every_trace=self.every_trace or other.every_trace,
         )
 

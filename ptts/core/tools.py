@@ -42,6 +42,8 @@ class ToolResult:
     """For the problem's notes. The model does not see it."""
     seconds: float = field(default=0.0, compare=False)
     """How long the execution took. The loop sets this."""
+    execution: int | None = field(default=None, compare=False)
+    """Its number in the problem, the same for all calls that shared it. The loop sets this."""
     executed: bool = field(default=True, compare=False)
     """False if the call was refused, or shared another's execution. The loop sets this."""
 

@@ -15,11 +15,13 @@ from ptts.core.recording import RecordedTrial, Recording, Sample
 from ptts.core.sampling import Sampling, derive_seed
 from ptts.core.thinking import Parts
 from ptts.core.tokens import Statistics, Tokens
+from ptts.core.tools import ToolCall
 from ptts.engines import ENGINES
 from ptts.engines.loading import ModelSpec
 from ptts.runtime.context import PAPER_SCALE
+from ptts.runtime.exchange import Exchange
 from ptts.runtime.problem_state import ProblemState
-from ptts.runtime.source import Finish, Generation, Piece, Place, StartRequest
+from ptts.runtime.source import Finish, Generation, Piece, Place, StartRequest, ToolMode
 
 # What each sample must hold for a recording to have a feature.
 _SAMPLE_FIELDS = {
@@ -101,7 +103,12 @@ class RecordedSource:
     def encode(self, text: str) -> list[int]:
         _refuse("token ids")
 
-    def room(self, question: Question | None = None, *, think: bool = True) -> int:
+    def plain(self, text: str) -> str:
+        return text
+
+    def room(
+        self, question: Question | None = None, *, think: bool = True, tools: ToolMode = "run"
+    ) -> int:
         return _UNLIMITED.max_tokens
 
     def draw(self, count: int, start: StartRequest) -> list[Sample]:
@@ -117,6 +124,8 @@ class Recorded:
 
     prompt_ids: Sequence[int] = ()
     inserted: Sequence[range] = ()
+    exchanges: Sequence[Exchange] = ()
+    offered: Sequence[ToolCall] = ()
     was_read = False
     said: str | None = None
     """A probe's answer."""

@@ -50,7 +50,8 @@ def described(value: Any) -> Any:
     if value is None or isinstance(value, int | float | str):
         return value
     if isinstance(value, Plan):
-        return {part: described(getattr(value, part)) for part in _PLUGINS}
+        if_set = [part for part in ("tool_options", "guesser") if getattr(value, part)]
+        return {part: described(getattr(value, part)) for part in (*_PLUGINS, *if_set)}
     if isinstance(value, Mapping):
         # A model that has a name is the same at any address.
         ignored = _CAPACITY | ({"base_url"} if value.get("model") else set())

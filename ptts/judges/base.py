@@ -47,5 +47,5 @@ class FunctionJudge(Judge):
 
     async def compare(self, ctx: Context, trace: Trace, others: Sequence[Trace]) -> list[bool]:
         calls = [(judged_text(trace), judged_text(other)) for other in others]
-        said = await ctx.call(self.function, calls)
+        said = await ctx.call_function(self.function, calls)
         return [chance > 0.5 for chance in checked_scores(said, len(others), "the judge")]

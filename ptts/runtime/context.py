@@ -6,33 +6,33 @@ from collections.abc import (
     Callable,
     Hashable,
     Iterable,
-    Iterator,
     Sequence,
 )
 from dataclasses import replace
-from itertools import count
-from random import Random
-from typing import Any, NamedTuple, TypeVar
+from functools import partial
+from typing import Any, TypeVar, get_args
 
 from ptts.concurrency.functions import contained
 from ptts.core.decoding import Decoding
-from ptts.core.errors import UsageError
+from ptts.core.errors import UsageError, unknown
 from ptts.core.grader import Grader, Keys
 from ptts.core.needs import Helper
 from ptts.core.problem import Question
-from ptts.core.sampling import derive_seed
 from ptts.core.tokens import Condition
 from ptts.runtime.branch import Branch
 from ptts.runtime.choice import Choice
 from ptts.runtime.clock import Clock
-from ptts.runtime.plugins import Plugins, Preparing, Scorer
-from ptts.runtime.session import GRADER, Session
-from ptts.runtime.source import Place, StartRequest, TraceSource
+from ptts.runtime.plugins import Plugins, Preparing
+from ptts.runtime.scope import Scope
+from ptts.runtime.session import GRADER, GUESSER, Session, is_aside
+from ptts.runtime.source import StartRequest, ToolMode
 from ptts.runtime.tally import Tally
+from ptts.runtime.tools.context import ToolContext
+from ptts.runtime.tools.guesses import TurnGuesses
 from ptts.runtime.trace import Trace
 from ptts.runtime.trace_state import TraceState
 from ptts.runtime.trial import Trial, next_trial
-from ptts.runtime.waits import Awaited, Waits
+from ptts.runtime.waits import Awaited
 
 T = TypeVar("T")
 Item = TypeVar("Item", bound=Hashable)
@@ -40,27 +40,7 @@ Item = TypeVar("Item", bound=Hashable)
 PAPER_SCALE = 32_768
 
 
-class Scope(NamedTuple):
-    """Where a context's traces go. The views that `role` gives differ in the last two."""
-
-    clock: Clock
-    waits: Waits
-    places: Iterator[Place]
-    random: Random
-    scorer: Scorer
-    source: TraceSource
-    role: str | None = None
-
-    @classmethod
-    def at(cls, place: Place, clock: Clock, session: Session, plugins: Plugins) -> "Scope":
-        random = Random(derive_seed(session.problem.seed, place, "strategy"))
-        first = session.problem.earlier_samples
-        places = ((*place, index) for index in count(0 if place else first))
-        scorer = Scorer(plugins.verifier, session.scores)
-        return cls(clock, Waits(clock, session.states), places, random, scorer, session.source)
-
-
-class Context:
+class Context(ToolContext):
     """A strategy's handle on one problem.
 
     Where a method takes `limit` and `halt`, the traces halt after that many new tokens or on the
@@ -69,7 +49,7 @@ class Context:
 
     def __init__(self, session: Session, plugins: Plugins, scope: Scope | None = None) -> None:
         scope = scope or Scope.at((), Clock(playback=session.source.playback), session, plugins)
-        self.question = session.problem.question
+        self.question = scope.question or session.problem.question
         self.length_scale = session.problem.run.length_scale or session.source.length_scale
         self.probe_every = scope.source.probe_every
         """Not public. A trace can be probed at multiples of this: 1, except in a recording."""
@@ -79,6 +59,8 @@ class Context:
         self.earlier_samples = session.problem.earlier_samples  # not public
         self._session, self._scope = session, scope
         self._source, self._clock, self._waits = scope.source, scope.clock, scope.waits
+        if plugins.guesser and (tools := session.problem.tools) and not tools.guessing:
+            tools.guessing = partial(TurnGuesses, session, tools, guess=self._guess_beside)
 
     @property
     def instruction(self) -> str:
@@ -111,9 +93,13 @@ class Context:
         """Whether this model has a single token for it, as it has for tags it was trained on."""
         return len(self._source.encode(text)) == 1
 
-    def room(self, prompt: Question, *, prefix: str = "", think: bool = True) -> int:
+    def room(
+        self, prompt: Question, *, prefix: str = "", think: bool = True, tools: ToolMode = "run"
+    ) -> int:
         """Not public. The tokens of this model's context that such a start would leave."""
-        return self._source.room(prompt, think=think) - len(self._source.encode(prefix))
+        return self._source.room(prompt, think=think, tools=self._mode(tools)) - len(
+            self._source.encode(prefix)
+        )
 
     def role(self, name: str, index: int = 0) -> "Context":
         """This context, with its traces started on the model that plays a role. Where several
@@ -133,15 +119,25 @@ class Context:
         think: bool = True,
         decoding: Decoding | None = None,
         probe_at: Sequence[int] = (),
+        tools: ToolMode = "run",
+        seed: Hashable = None,
         **sampling: Any,
     ) -> list[Trace]:
         """Start n traces on the problem, or on a prompt of your own, with replies that begin
         with `prefix`. `think=False` makes a thinking model reply at once. Sampling values, such
         as `temperature`, replace the run's. `probe_at` names the lengths that you will probe, so
-        that a full cache need not compute them twice."""
+        that a full cache need not compute them twice. With `tools="offer"` a trace finishes on its
+        first calls, which are not run. A `seed` takes the place of its position in the tree."""
         question = Question(prompt) if isinstance(prompt, str) else prompt
         start = StartRequest(
-            question, prefix, sampling, think, decoding=decoding, probe_at=probe_at
+            question,
+            prefix,
+            sampling,
+            think,
+            decoding=decoding,
+            probe_at=probe_at,
+            tools=self._mode(tools),
+            seed=seed,
         )
         return [self._session.begin(state, limit, halt) for state in self._open(start, n)]
 
@@ -186,11 +182,11 @@ class Context:
                 self._session.cancel([item])
 
     async def wait(
-        self, traces: Iterable[Trace], until: int | Condition | None = None
-    ) -> list[Trace]:
-        """Wait until each trace has stopped, or else reached a length or met a condition."""
+        self, traces: Iterable[Awaited], until: int | Condition | None = None
+    ) -> list[Awaited]:
+        """Wait until each trace or branch has stopped, or reached a length or met a condition."""
         traces = list(traces)
-        await self._waits.all(map(self._session.states.__getitem__, traces), until)
+        await self._waits.all_of(traces, until)
         return traces
 
     async def first(
@@ -226,14 +222,19 @@ class Context:
     async def next_token(self, prompts: Sequence[str]) -> list[dict[str, float]]:
         """For each prompt, the log-probabilities of the likeliest texts to begin the reply.
         It lets the generator be a judge, and is billed as verifier tokens."""
-        starts = [StartRequest(Question(p), "", {}, think=False, verdict=True) for p in prompts]
+        starts = [
+            StartRequest(Question(p), "", {}, think=False, verdict=True, tools="none")
+            for p in prompts
+        ]
         return [trace.tokens(-1)[0].alternatives for trace in await self._verdicts(starts)]
 
     async def short_replies(self, prompts: Sequence[str]) -> list[str]:
         """Not public. `next_token` for an engine without log-probabilities: the first words."""
         # Where no reply can be begun for it, a model may insist on thinking, and needs its time.
         sampling = {"temperature": 0, "max_tokens": 16} if "forks" in self.features else {}
-        starts = [StartRequest(Question(p), "", sampling, think=False) for p in prompts]
+        starts = [
+            StartRequest(Question(p), "", sampling, think=False, tools="none") for p in prompts
+        ]
         return [trace.reply for trace in await self._verdicts(starts)]
 
     async def likelihood(self, text: str, *, after: str = "") -> list[float]:
@@ -295,7 +296,9 @@ class Context:
         """Not public. A helper's value for each item: batched across problems, cached, billed."""
         return await self.untimed(self._session.compute(helper, items))
 
-    async def call(self, function: Callable[..., T], calls: Iterable[Sequence[Any]]) -> list[T]:
+    async def call_function(
+        self, function: Callable[..., T], calls: Iterable[Sequence[Any]]
+    ) -> list[T]:
         """Not public. A user's function, plain or async, on each set of arguments."""
         return await self.untimed(self.plugins.functions.call_all(function, calls))
 
@@ -306,9 +309,23 @@ class Context:
     def branch(self, work: Callable[..., Awaitable[T]], *args: Any) -> Branch[T]:
         """Run `work(ctx, *args)`, such as another strategy's `solve`, on a clock of its own and on
         this problem's bill. What it leaves running is cancelled."""
-        clock = Clock(self.now, self._clock, self._clock.playback)
-        scope = Scope.at(place := next(self._scope.places), clock, self._session, self.plugins)
-        scope = scope._replace(source=self._source, role=self._scope.role)
+        own, clock = self._scope, Clock(self.now, self._clock, self._clock.playback)
+        scope = Scope.at(next(own.places), clock, self._session, self.plugins)
+        scope = scope._replace(
+            source=own.source, role=own.role, question=own.question, guess=own.guess
+        )
+        return self._branch(scope, work, *args)
+
+    def _guess_beside(self, guesses: TurnGuesses) -> Branch[None]:
+        turn, guesser = guesses.turn, self.plugins.guesser
+        assert guesser is not None
+        clock = Clock(turn.time, turn.clock)
+        scope = Scope.at((GUESSER, *turn.place), clock, self._session, self.plugins)
+        scope = scope._replace(question=turn.question, guess=guesses.add)
+        return self._branch(scope, guesser.guess, turn.done)
+
+    def _branch(self, scope: Scope, work: Callable[..., Awaitable[T]], *args: Any) -> Branch[T]:
+        clock = scope.clock
 
         async def run() -> T:
             try:
@@ -317,7 +334,7 @@ class Context:
             finally:
                 self._session.end_branch(clock)
 
-        return self._session.add_branch(Branch(run(), clock, place), self._clock)
+        return self._session.add_branch(Branch(run(), clock, scope.place), clock.lineage[-2])
 
     async def join(self, branches: Sequence[Branch[T]]) -> list[T]:
         """Wait for all the branches, and return their results in the order given."""
@@ -326,6 +343,11 @@ class Context:
     def as_joined(self, branches: Sequence[Branch[T]]) -> AsyncIterator[T]:
         """Yield the branches' results, those that took the fewest sequential tokens first."""
         return self._waits.as_joined(branches)
+
+    def _mode(self, tools: ToolMode) -> ToolMode:
+        if tools not in get_args(ToolMode):
+            raise unknown("value of tools", str(tools), get_args(ToolMode))
+        return "none" if tools == "run" and is_aside(self._scope.place) else tools
 
     def _keys(self, answer: str) -> Awaitable[Keys]:
         return self.untimed(self._session.problem.grader.keys(answer))

@@ -14,6 +14,7 @@ from ptts.concurrency.functions import UserFunctions
 from ptts.core.errors import UsageError
 from ptts.core.needs import Needs
 from ptts.core.options import Configurable
+from ptts.core.tool_format import Answered
 from ptts.runtime.choice import Choice
 from ptts.runtime.digest import digest
 from ptts.runtime.trace import Trace
@@ -63,6 +64,18 @@ class Verifier(Configurable, ABC):
         return score
 
 
+class Guesser(Configurable, ABC):
+    """Starts a trace's next tool call before the trace has made it."""
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(tools=True)
+
+    @abstractmethod
+    async def guess(self, ctx: Context, done: Answered) -> None:
+        """Runs beside each turn, and gives calls to `ctx.guess`. `done` are the trace's so far."""
+
+
 class Plugins(NamedTuple):
     """The plug-ins that one call uses."""
 
@@ -70,6 +83,7 @@ class Plugins(NamedTuple):
     aggregator: Aggregator
     verifier: Verifier | None
     functions: UserFunctions
+    guesser: Guesser | None = None
 
 
 @runtime_checkable

@@ -12,6 +12,8 @@ from ptts.core.grader import Grader
 from ptts.core.needs import Needs
 from ptts.core.problem import Question
 from ptts.core.result import Usage
+from ptts.runtime.tools.options import ToolUse
+from ptts.runtime.tools.problem_tools import ProblemTools
 
 LOST: tuple[int, ...] = ()
 """The place under which the tokens of a lost replica are billed."""
@@ -32,6 +34,7 @@ class RunSettings:
     """Derived from the solver's seed and the call's number."""
     token_budget: int | None = None
     deadline: Deadline | None = None
+    tools: ToolUse | None = None
     grade_traces: bool = False
     keep_traces: bool = False
     logprobs_kind: LogprobsKind | None = None
@@ -55,6 +58,10 @@ class ProblemState:
     """Those that an earlier run has drawn, so that this one starts at the next place."""
     losses: list[BaseException] = field(default_factory=list)
     """Why each of its lost traces was lost."""
+
+    def __post_init__(self) -> None:
+        use = self.run.tools
+        self.tools = ProblemTools(use, self.usage, self.note, self.seed) if use else None
 
     def bill(self, place: tuple[int, ...], tokens: int) -> None:
         self.usage.generated_tokens += tokens

@@ -37,7 +37,11 @@ async def ask_generator(
 ) -> list[float | None]:
     """For each prompt, the probability that the reply is the first label. It is 1 or 0 on an
     engine that gives only text, and None for a prompt that does not fit the context."""
-    fitting = [text for text in dict.fromkeys(prompts) if ctx.room(Question(text), think=False) > 0]
+    fitting = [
+        text
+        for text in dict.fromkeys(prompts)
+        if ctx.room(Question(text), think=False, tools="none") > 0
+    ]
     if ctx.features.issuperset(AS_JUDGE.features):
         chances = [label_probability(top, labels) for top in await ctx.next_token(fitting)]
     else:

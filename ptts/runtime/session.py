@@ -14,6 +14,7 @@ from ptts.runtime.choice import Choice
 from ptts.runtime.choice_trace import ChoiceTrace
 from ptts.runtime.clock import Clock
 from ptts.runtime.digest import digest
+from ptts.runtime.exchange import length_with, outside
 from ptts.runtime.helpers import Helpers
 from ptts.runtime.problem_state import ProblemState
 from ptts.runtime.source import Generation, Place, Splice, TraceSource
@@ -26,8 +27,13 @@ Join = Callable[[ProblemState], TraceSource]
 Roles = Mapping[str, Sequence[Join | None]]
 """For each role, a way to open each of the models that play it. None is the main model."""
 
-# Places of their own, so that neither changes the seed of any trace.
-_PROBE, GRADER, _TRIAL = -1, -2, -3
+# Places of their own, so that none of these changes the seed of any trace.
+_PROBE, GRADER, _TRIAL, GUESSER = -1, -2, -3, -4
+
+
+def is_aside(place: Place) -> bool:
+    """Whether what is sampled there is no attempt at an answer."""
+    return bool(place) and place[0] < 0
 
 
 class _States(dict[Trace, TraceState]):
@@ -102,8 +108,9 @@ class Session:
     def begin(self, state: TraceState, limit: int | None, halt: Condition | None) -> Trace:
         state.decode(state.clock, limit, halt)
         self.states[trace := Trace(state)] = state
-        if state.place[0] != GRADER:
-            self._traces[trace] = self._owned[state.clock].traces[trace] = None
+        self._owned[state.clock].traces[trace] = None
+        if not is_aside(state.place):
+            self._traces[trace] = None
         return trace
 
     def resume(self, trace: Trace, clock: Clock, limit: int | None, halt: Condition | None) -> None:
@@ -112,7 +119,7 @@ class Session:
         try:
             state.decode(clock, limit, halt)
         finally:
-            if state.clock is not before and trace in self._traces:
+            if state.clock is not before:
                 self._owned[clock].traces[trace] = self._owned[before].traces.pop(trace)
 
     def fork(
@@ -125,6 +132,7 @@ class Session:
     ) -> TraceState:
         parent = self.states[trace]
         length = trace.length if at is None else min(at, trace.length)
+        length = outside(parent.generation.exchanges, length)
         # A finished trace stays an answer of its own, unless its fork takes all but its end.
         parent.continued |= not trace.finished or length >= trace.length - 1
         pieces = [self._spliced(part) if isinstance(part, Trace) else part for part in suffix]
@@ -138,7 +146,7 @@ class Session:
         """A probe of the trace at a length, or the trace itself if it had finished by then."""
         state = self.states[trace]
         length = state.length
-        if at is not None and at < length:
+        if at is not None and (at := length_with(state.generation.exchanges, at)) < length:
             length = at
         elif state.status == "finished":
             return state
@@ -204,7 +212,8 @@ class Session:
                 self._cancelled.add(state)
             if state.times.began >= now:
                 state.cancel()
-                del self._traces[trace], owned.traces[trace]
+                del owned.traces[trace]
+                self._traces.pop(trace, None)
                 self._cancelled.discard(state)
         for probe in owned.probes:
             probe.cancel_as_of(now)
@@ -217,13 +226,17 @@ class Session:
 
     async def close(self) -> None:
         self.problem.usage.traces_started += len(self._traces)
-        self.problem.usage.traces_cancelled += len(self._cancelled)
+        self.problem.usage.traces_cancelled += sum(
+            not is_aside(each.place) for each in self._cancelled
+        )
         try:
             if tasks := [branch.task for branch in self._branches]:
                 await asyncio.gather(*tasks, return_exceptions=True)
         finally:
             for source in [*self._role_sources.values(), self.source]:
                 await source.close()
+            if self.problem.tools:
+                await self.problem.tools.table.close()
 
     def _ask(self, generation: Generation, place: Place, clock: Clock) -> TraceState:
         probe = TraceState(generation, place, clock)

@@ -1,6 +1,6 @@
 """Where traces come from: a live model or a recording. The same strategy code runs on both."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -8,13 +8,17 @@ from ptts.core.decoding import Decoding
 from ptts.core.problem import Question
 from ptts.core.thinking import Parts
 from ptts.core.tokens import Condition, Tokens
+from ptts.core.tools import ToolCall
 from ptts.runtime.clock import Clock
+from ptts.runtime.exchange import Exchange
 from ptts.runtime.playback import Playback
 from ptts.runtime.token_times import TokenTimes
 
 Place = tuple[int, ...]
 """A trace's place in its problem's tree. Places give the order of samples, and their seeds."""
 Finish = Literal["end", "cutoff", "halt", "lost"]
+ToolMode = Literal["run", "offer", "none"]
+"""Whether a trace's calls are run, or end it, or whether it is told of no tools."""
 
 
 class Splice(NamedTuple):
@@ -45,6 +49,14 @@ class Generation(Protocol):
     @property
     def inserted(self) -> Sequence[range]:
         """The positions of tokens that were given and not sampled."""
+
+    @property
+    def exchanges(self) -> Sequence[Exchange]:
+        """Those of them that tools inserted, with the calls."""
+
+    @property
+    def offered(self) -> Sequence[ToolCall]:
+        """The calls that it finished on, where tools were only offered."""
 
     def decode(
         self, clock: Clock, times: TokenTimes, limit: int | None, halt: Condition | None
@@ -101,6 +113,9 @@ class StartRequest:
     decoding: Decoding | None = None
     probe_at: Sequence[int] = field(default=(), compare=False)
     """The lengths, in order, at which the traces are likely to be probed."""
+    tools: ToolMode = field(default="run", compare=False)
+    seed: Hashable = field(default=None, compare=False)
+    """What the seeds derive from, in place of the traces' places."""
 
 
 class TraceSource(Protocol):
@@ -120,7 +135,12 @@ class TraceSource(Protocol):
 
     def encode(self, text: str) -> list[int]: ...
 
-    def room(self, question: Question | None = None, *, think: bool = True) -> int:
+    def plain(self, text: str) -> str:
+        """A tool's output, changed so that no prompt which quotes it gains a control token."""
+
+    def room(
+        self, question: Question | None = None, *, think: bool = True, tools: ToolMode = "run"
+    ) -> int:
         """The tokens of the context that are left after a prompt, or after the problem itself."""
 
     def open(self, places: Sequence[Place], start: StartRequest) -> Sequence[Generation]: ...

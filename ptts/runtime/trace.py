@@ -6,6 +6,8 @@ from typing import Literal
 import numpy as np
 
 from ptts.core.tokens import Token
+from ptts.core.tools import ToolCall
+from ptts.runtime.exchange import Exchange, own_length, own_spans
 from ptts.runtime.source import Generation, Place
 from ptts.runtime.trace_state import Status, TraceState
 
@@ -31,6 +33,11 @@ class Trace:
     def length(self) -> int:
         """Its tokens, with those inherited from a parent or given as a prefix."""
         return self._state.length
+
+    @property
+    def own_length(self) -> int:
+        """Its tokens without those that tools have inserted."""
+        return own_length(self._state.generation.exchanges, self._state.length)
 
     @property
     def status(self) -> Status:
@@ -88,10 +95,10 @@ class Trace:
     @property
     def mask(self) -> list[int]:
         """1 for each token that was sampled, 0 for each that was given."""
-        mask = [1] * self.length
+        mask = [1] * (length := self.length)
         for span in self._generation.inserted:
             mask[span.start : span.stop] = [0] * len(span)
-        return mask
+        return mask[:length]
 
     @property
     def logprobs(self) -> list[float]:
@@ -99,7 +106,22 @@ class Trace:
 
     @property
     def confidences(self) -> list[float]:
-        return self._generation.tokens.require(confidences=True).confidences[: self.length].tolist()
+        """Of all its tokens but those that tools have inserted."""
+        values = self._generation.tokens.require(confidences=True).confidences
+        spans = own_spans(self._generation.exchanges, 0, self.length)
+        return [value for span in spans for value in values[span.start : span.stop]]
+
+    @property
+    def exchanges(self) -> list[Exchange]:
+        """Each insertion of tools' output so far, with its calls and their results."""
+        length = self.length
+        return [each for each in self._generation.exchanges if each.span.start < length]
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        """Those that have had their results, or that it finished on under `tools="offer"`."""
+        answered = [call for each in self.exchanges for call, _ in each.answered]
+        return [*answered, *(self._generation.offered if self.finished else ())]
 
     @property
     def spans(self) -> list[tuple[int, int]]:
@@ -128,6 +150,12 @@ class Trace:
         # Those that were given have zeros.
         total = np.frombuffer(getattr(tokens, statistic)[:length], np.float32).sum(dtype=float)
         return float(total) / max(length - given, 1)
+
+    def latest_tokens(self) -> Sequence[Token]:
+        """Not public. Those that it has sampled since it last started or resumed."""
+        generation = self._generation
+        spans = own_spans(generation.exchanges, self._state.times.resumed_with, self.length)
+        return [Token(generation.tokens, at) for span in spans for at in span]
 
     def tokens(self, start: int = 0) -> Sequence[Token]:
         """Its tokens from `start` on, which may count from the end."""

@@ -7,6 +7,7 @@ from ptts.core.errors import UsageError
 from ptts.core.tokens import Condition, Watch
 from ptts.runtime.clock import Clock
 from ptts.runtime.conditions import first_hit, new_watch
+from ptts.runtime.exchange import length_with, own_spans
 from ptts.runtime.source import Generation, Place
 from ptts.runtime.token_times import TokenTimes
 
@@ -106,7 +107,7 @@ class TraceState:
 class Milestone:
     """The event of a trace stopping or, before that, reaching a length or meeting a condition."""
 
-    __slots__ = ("_scanned", "_state", "_watch", "length")
+    __slots__ = ("_own", "_scanned", "_state", "_watch", "length")
 
     def __init__(
         self,
@@ -124,6 +125,8 @@ class Milestone:
         self.length: int | None = None
         """That which is waited for, or at which the condition was met."""
         self._watch: Watch | None = None
+        self._own = until if isinstance(until, int) else None
+        """That length, without what tools insert."""
         if isinstance(until, int):
             self.length = until
         elif until is not None:
@@ -132,10 +135,15 @@ class Milestone:
 
     def due(self) -> int | None:
         generation = self._state.generation
-        length = generation.length
+        length, exchanges = generation.length, generation.exchanges
         if self._watch is not None and self.length is None:
-            self.length = first_hit(self._watch, generation.tokens, self._scanned, length)
+            for span in own_spans(exchanges, self._scanned, length):
+                if hit := first_hit(self._watch, generation.tokens, span.start, span.stop):
+                    self.length = hit
+                    break
             self._scanned = length
+        elif exchanges and self._own is not None:
+            self.length = length_with(exchanges, self._own)
         if self.length is not None and self.length <= length:
             return self._state.times.time_of(self.length)
         return None if generation.finish is None else self._state.times.time_of(length)

@@ -28,6 +28,9 @@ class Waits:
     async def all(self, states: Iterable[TraceState], until: int | Condition | None = None) -> None:
         await self._clock.earliest([All([Milestone(each, self._clock, until) for each in states])])
 
+    async def all_of(self, items: Sequence[Awaited], until: int | Condition | None) -> None:
+        await self._clock.earliest([All([self._end(item, until) for item in items])])
+
     async def first(
         self, traces: Iterable[Awaited], until: int | Condition | None, within: int | None
     ) -> Awaited | None:
@@ -73,9 +76,9 @@ class Waits:
                 return
             yield given[at].result()
 
-    def _end(self, item: Trace | Branch[Any]) -> Event:
+    def _end(self, item: Trace | Branch[Any], until: int | Condition | None = None) -> Event:
         if isinstance(item, Trace):
-            return Milestone(self._states[item], self._clock, None)
+            return Milestone(self._states[item], self._clock, until)
         if isinstance(item, Branch):
             self._clock.follow([item.clock])
             return item

@@ -22,6 +22,10 @@ from ptts.scheduler.projection import Projection, budget
 # A problem opens only below this share of the slots. Traces that trickle in one by one hold up
 # their problem's decisions, while the first of them decode tokens that nobody will read.
 _OPEN_BELOW = 0.9
+# More than one, as a problem that is being scored has no request running.
+_PROBLEMS_A_SLOT = 2
+# Counting those that only wait for tools. Their cached tokens limit them too.
+_WITH_CALLERS = 8
 # An engine queues what exceeds its slots, so without these a probe waits for a trace to end.
 _SLOTS_FOR_PROBES = 1 / 32
 # A projection takes a look at every request, so one serves for this share of a typical trace.
@@ -248,9 +252,14 @@ class Scheduler:
                 kept += self._projected().halted_tokens(queue)
             if queue.probes:  # kept only from younger problems, so one alone has every slot
                 usable = slots - ceil(slots * _SLOTS_FOR_PROBES)
-        # Twice the slots, as a problem that is being scored has no request running.
-        has_slots = len(self._queues) < 2 * slots and len(self._running) < slots * _OPEN_BELOW
+        has_slots = len(self._running) < slots * _OPEN_BELOW and self._has_few_problems(slots)
         return bool(self._waiting_problems) and has_slots and self._has_room(kept)
+
+    def _has_few_problems(self, slots: int) -> bool:
+        if len(self._queues) < _PROBLEMS_A_SLOT * slots:
+            return True
+        busy = sum(bool(queue.in_flight) or not queue.calling for queue in self._queues)
+        return busy < _PROBLEMS_A_SLOT * slots and len(self._queues) < _WITH_CALLERS * slots
 
     def _fill(self, waiting: OrderedDict[Decodable, None], slots: float, kept: int) -> bool:
         """Whether all of them were started. The first always is, on an idle engine."""

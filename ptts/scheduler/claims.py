@@ -53,6 +53,8 @@ class ProblemQueue:
         """All that wait or run, the latter with their request's id."""
         self.paused: dict[Decodable, bool] = {}
         """Those that must not run for now, and whether each has a request to make."""
+        self.calling: set[Prefix] = set()
+        """The traces that wait for a tool."""
         self.is_crowded = False
         """Whether a trace may have to wait, here or in the engine, while others run far ahead."""
         self.has_cancelled = False
@@ -66,5 +68,11 @@ class ProblemQueue:
         self._halted[halted] = tokens = halted.length - halted.inherited
         self.halted_tokens += tokens
 
+    def wait_for_tool(self, trace: Prefix) -> None:
+        self.release(trace)
+        self.keep(trace)
+        self.calling.add(trace)
+
     def release(self, prefix: Prefix) -> None:
+        self.calling.discard(prefix)
         self.halted_tokens -= self._halted.pop(prefix, 0)

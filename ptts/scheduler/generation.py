@@ -1,7 +1,7 @@
 """One trace on a live engine: each stretch of decoding is a request, resubmitted as token ids."""
 
 from array import array
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import isfinite
@@ -88,6 +88,8 @@ class LiveGeneration(ScheduledGeneration):
         self.reward: float | None = None
         self.is_verdict = False
         self.scored = 0
+        self.seed_place: Hashable = place
+        """What its seeds derive from."""
         self.asked: frozenset[str] = frozenset()
         self.decoding: Decoding | None = None
         self._source = source
@@ -133,15 +135,15 @@ class LiveGeneration(ScheduledGeneration):
         length = _without_end(self, length)
         tokens = self.tokens.head(length)
         values = self._source.changed(self._sampling, sampling)
-        child = LiveGeneration(self._source, place, self._prompt, values, tokens, parent=self)
+        child = self._child(place, values, tokens)
         child.asked = self.asked | named(sampling)
-        child.inserted = _shifted(self.inserted, 0, length, 0)
+        child.take_from(self, 0, length, 0)
         for piece in suffix:
             at = len(tokens.ids)
             if isinstance(piece, Splice):
                 stop = _without_end(*piece)
                 tokens.splice(piece.generation.tokens, length, stop)
-                child.inserted += _shifted(piece.generation.inserted, length, stop, at - length)
+                child.take_from(piece.generation, length, stop, at - length)
             elif piece != "":
                 tokens.insert(
                     self._source.format.encode(piece) if isinstance(piece, str) else [piece]
@@ -152,8 +154,15 @@ class LiveGeneration(ScheduledGeneration):
             child.finish = "end"
         return child
 
+    def _child(self, place: Place, sampling: Sampling, tokens: Tokens) -> "LiveGeneration":
+        return LiveGeneration(self._source, place, self._prompt, sampling, tokens, parent=self)
+
+    def take_from(self, other: Generation, start: int, stop: int, by: int) -> None:
+        """What is known of another's tokens from `start` to `stop`, which lie `by` later here."""
+        self.inserted += _shifted(other.inserted, start, stop, by)
+
     def _probe(self, place: Place, length: int) -> "LiveGeneration":
-        return self._ask(place, length, self._source.format.probe_prompt(self.text(length)))
+        return self._ask(place, length, self._source.format.probe_prompt(self._own_text(length)))
 
     def trial(self, place: Place, length: int) -> "LiveGeneration":
         trial = self._ask(place, length, TrialPrompt.within(self.parts(length).unclosed))
@@ -191,7 +200,14 @@ class LiveGeneration(ScheduledGeneration):
 
     def parts(self, length: int) -> Parts:
         whole = self.finish == "end" and length == self.length
-        return self._source.format.thinking.split(self.text(length), cut=not whole)
+        return self._source.format.thinking.split(self._own_text(length), cut=not whole)
+
+    def _own_text(self, length: int) -> str:
+        return self.text(length)
+
+    def _reply(self) -> str:
+        """What the answer is read from."""
+        return self.parts(self.length).reply
 
     def answer(self) -> str | None:
         if self._answer is None:
@@ -200,7 +216,7 @@ class LiveGeneration(ScheduledGeneration):
                 said = self.tokens.decode(self.tokens.ids[self._given :])
                 read, reply = grader.probed, self._probe_prompt.text + said
             else:
-                read, reply = grader.extract, self.parts(self.length).reply
+                read, reply = grader.extract, self._reply()
             self._answer = (read(reply, truncated=self.finish == "cutoff"),)
         return self._answer[0]
 
@@ -212,7 +228,7 @@ class LiveGeneration(ScheduledGeneration):
             self._prompt.packed + self.tokens.ids if self.length else self._prompt.packed,
             self._sampling,
             max_tokens=self.target - self.length,
-            seed=derive_seed(problem.seed, self._place, self._requests),
+            seed=derive_seed(problem.seed, self.seed_place, self._requests),
             logprobs=self.tokens.k,
             logprobs_kind=problem.run.logprobs_kind if self._sampling.reshapes else None,
             alternatives=self.tokens.alternatives,
@@ -274,17 +290,20 @@ class LiveGeneration(ScheduledGeneration):
         problem = self._source.problem
         if self._restarts < error.restarts and not self.was_read:
             self._restarts += 1
-            self.tokens, self.length = self.tokens.head(self._given), self._given
-            self._set_watches(self._halt)
+            self._sample_afresh()
             self.clock.running.add(self)  # which now has to wait until it has caught up
             self.clock.revision += 1
-            self._scheduler.submit(self)
         elif self.is_aside or self._place[0] == GRADER or problem.run.needs.every_trace:
             self._fail(error)
         else:
             problem.losses.append(error)
             self._answer = (None,)
             self._grow(0, "lost")
+
+    def _sample_afresh(self) -> None:
+        self.tokens, self.length = self.tokens.head(self._given), self._given
+        self._set_watches(self._halt)
+        self._scheduler.submit(self)
 
     def _finish_of(self, output: Output, length: int) -> Finish | None:
         if output.finish in (None, "abort"):  # the scheduler has halted it, and will resume it

@@ -14,11 +14,13 @@ from ptts.core.sampling import Sampling
 from ptts.core.tokens import Tokens
 from ptts.runtime.playback import Playback
 from ptts.runtime.problem_state import ProblemState
-from ptts.runtime.source import Generation, Place, StartRequest
+from ptts.runtime.source import Generation, Place, StartRequest, ToolMode
 from ptts.scheduler.admission import Scheduler
 from ptts.scheduler.driver import MOST_FAILURES, Driver
 from ptts.scheduler.generation import GREEDY, LiveGeneration, Prompt, named
 from ptts.scheduler.mailbox import Mailbox
+from ptts.scheduler.tool_formats import ToolFormats
+from ptts.scheduler.tool_loop import Loop, ToolGeneration
 
 # Unless the user sets `max_tokens`, so much of the context is left for the prompt, or a fifth.
 _PROMPT_TOKENS = 2_048
@@ -41,6 +43,7 @@ class LiveModel:
         self.engine = self.driver.engine
         self.scheduler: Scheduler = Scheduler(self.driver, self.engine.capacity, loop.call_soon)
         self.schedulers = [self.scheduler]
+        self.tool_formats = ToolFormats(self.engine.format)
         self.name, self.features = self.engine.name, self.engine.features
         recommended = self.engine.format.sampling
         limit = default_limit(recommended.max_tokens, self.engine.capacity.context_length)
@@ -107,11 +110,22 @@ class LiveSource:
     def probe_tokens(self) -> int:
         return self.format.probe_prompt("").max_tokens
 
-    def room(self, question: Question | None = None, *, think: bool = True) -> int:
-        return self.capacity.context_length - len(self._prompt(question, think).ids)
+    def room(
+        self, question: Question | None = None, *, think: bool = True, tools: ToolMode = "run"
+    ) -> int:
+        prompt = self._prompt(question, think, self._loop(question, think, tools))
+        return self.capacity.context_length - len(prompt.ids)
+
+    def plain(self, text: str) -> str:
+        for id_ in set(self.encode(text)).intersection(getattr(self.format, "control_ids", ())):
+            shown = self.format.decode([id_, *self.encode("?")])  # an end token shows unless last
+            if tag := shown.removesuffix("?").strip():
+                text = text.replace(tag, f"&#{ord(tag[0])};{tag[1:]}")
+        return text
 
     def open(self, places: Sequence[Place], start: StartRequest) -> Sequence[Generation]:
-        prompt = self._prompt(start.question, start.think)
+        loop = self._loop(start.question, start.think, start.tools)
+        prompt = self._prompt(start.question, start.think, loop)
         # Where the template has opened the thinking, a prefix from another trace repeats that.
         given = [start.prefix.removeprefix(prompt.opened), start.scored]
         sampling, needs = self.changed(self._sampling, start.sampling), self.problem.run.needs
@@ -122,12 +136,18 @@ class LiveSource:
             k = 0 if start.scored else min(_VERDICT_LOGPROBS, self.capacity.max_logprobs)
             tokens = Tokens(self.format.decode, k, alternatives=True)
         sampling = self._fit(prompt, needed, sampling)
-        root = LiveGeneration(self, (), prompt, sampling, tokens, parent=prompt)
+        root: LiveGeneration
+        if loop and not start.verdict:
+            root = ToolGeneration(self, (), prompt, sampling, tokens, parent=prompt, loop=loop)
+        else:
+            root = LiveGeneration(self, (), prompt, sampling, tokens, parent=prompt)
         root.asked = named(self.problem.run.sampling) | named(start.sampling)
         if start.verdict:
             root.asked = GREEDY
         generations = [root.fork(place, 0, given, {}) for place in places]
-        for generation in generations:
+        for index, generation in enumerate(generations):
+            if start.seed is not None:
+                generation.seed_place = (start.seed, index)
             generation.is_verdict = generation.is_aside = start.verdict
             generation.decoding, generation.probe_at = start.decoding, start.probe_at
             generation.scored = len(self.encode(start.scored)) if start.scored else 0
@@ -171,12 +191,20 @@ class LiveSource:
         self.check(sampling, continued=run.continues)
         return sampling
 
-    def _prompt(self, question: Question | None, think: bool) -> Prompt:
+    def _loop(self, question: Question | None, think: bool, mode: ToolMode) -> Loop | None:
+        if (tools := self.problem.tools) is None or mode == "none":
+            return None
+        format, delivery = self.model.tool_formats.of(tools.format, tools.specs, tools.options)
+        return Loop(tools, format, delivery, question, think, runs=mode == "run")
+
+    def _prompt(self, question: Question | None, think: bool, loop: Loop | None) -> Prompt:
         if question is None and (ids := self.problem.question.prompt_ids):
             return Prompt(list(ids), self.format.thinking.opened_by(self.format.decode(ids)))
         if question is None:
             question = self.problem.question.instructed(self.instruction)
-        return Prompt(*self.format.prompt(question, think=think))
+        if loop and loop.runs and (schedule := loop.tools.options.schedule):
+            question = question.instructed(schedule.notice(1))
+        return Prompt(*(loop.format if loop else self.format).prompt(question, think=think))
 
     def _fit(self, prompt: Prompt, needed: int, sampling: Sampling) -> Sampling:
         context = self.capacity.context_length

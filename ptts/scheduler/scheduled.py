@@ -8,7 +8,9 @@ from typing import Any, Self
 
 from ptts.core.engine import Output
 from ptts.core.tokens import Condition
+from ptts.core.tools import ToolCall
 from ptts.runtime.clock import Clock
+from ptts.runtime.exchange import Exchange, length_with, own_length
 from ptts.runtime.source import Finish, Place
 from ptts.runtime.token_times import TokenTimes
 from ptts.scheduler.admission import Scheduler
@@ -24,6 +26,9 @@ class ScheduledGeneration(ABC):
     A strategy probes only once all its traces have come that far. If some had to wait, the cache
     has lost the others by then. So those are probed as they pass each length in `probe_at`.
     """
+
+    exchanges: Sequence[Exchange] = ()
+    offered: Sequence[ToolCall] = ()
 
     def __init__(
         self, scheduler: Scheduler, queue: ProblemQueue, place: Place, parent: Prefix, length: int
@@ -117,10 +122,13 @@ class ScheduledGeneration(ABC):
         before = self.length
         self.length += tokens
         if finish:
-            self._stop(finish)
+            self._request_ended(finish)
         if self.probe_at and self.queue.is_crowded:
             self._probe_early(before)
         self.clock.notify()
+
+    def _request_ended(self, finish: Finish) -> None:
+        self._stop(finish)
 
     def _stop(self, finish: Finish) -> None:
         self.finish = finish
@@ -134,8 +142,10 @@ class ScheduledGeneration(ABC):
 
     def _probe_early(self: Self, before: int) -> None:
         open_until = self.length - (self.finish in ("end", "cutoff"))
-        first, stop = (bisect_right(self.probe_at, at) for at in (before, open_until))
-        for length in self.probe_at[first:stop]:
+        passed = (own_length(self.exchanges, at) for at in (before, open_until))
+        first, stop = (bisect_right(self.probe_at, at) for at in passed)
+        for own in self.probe_at[first:stop]:
+            length = length_with(self.exchanges, own)
             probe = self._early_probes[length] = self._probe((*self._place, _PROBE, length), length)
             (times := TokenTimes()).start(0, probe.length)
             probe.decode(Clock(), times, None, None)

@@ -26,6 +26,7 @@ from ptts.scheduler.dispatcher import Model
 from ptts.scheduler.live import LiveModel
 from ptts.scheduler.pool import ReplicaPool
 from ptts.solver.plan import Plan
+from ptts.solver.toolbox import check_tool_flags
 
 log = logging.getLogger("ptts")
 
@@ -164,6 +165,7 @@ def checked_models(
         )
         for name in [engine, *role_models]:
             check_engine(name, plan.needs, plan.name)
+    check_tool_flags({**flags, "engine": engine}, plans)
     helpers = dict.fromkeys(helper for plan in plans for helper in plan.needs.helpers)
     return {**flags, "engine": engine, "helpers": tuple(helpers)}
 

@@ -9,18 +9,20 @@ from typing import Any, cast
 from ptts.aggregators import AGGREGATORS
 from ptts.core.errors import UsageError
 from ptts.core.needs import Needs, needs_of
-from ptts.core.options import whole_number
+from ptts.core.options import options_of, parse_options, whole_number
 from ptts.engines import entry_of
 from ptts.graders import BUILT_IN, GRADERS
 from ptts.judges import JUDGES
-from ptts.runtime.plugins import Aggregator, Strategy, Verifier
+from ptts.runtime.plugins import Aggregator, Guesser, Strategy, Verifier
 from ptts.runtime.registry import Origin, Registry, label_of, under
+from ptts.runtime.tools.options import ToolOptions
 from ptts.strategies import DEFAULT_STRATEGY, STRATEGIES
 from ptts.verifiers import DEFAULT_VERIFIER, VERIFIERS
 
 log = logging.getLogger("ptts")
 
 _MOST_TOKENS, _MOST_SECONDS = 10**12, 10**7
+_NOT_THE_STRATEGYS = ("aggregator.", "verifier.", "tools.")
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,9 @@ class Plan:
     """What the caller needs of the traces, beyond what the plug-ins do."""
     origins: Mapping[str, Origin] = field(default_factory=dict, compare=False)
     """By place, such as `strategy` or `strategy.judge`."""
+    tool_options: ToolOptions | None = None
+    """None unless one was set."""
+    guesser: Guesser | None = None
     token_budget: int | None = None
     deadline: float | None = None
     """In seconds."""
@@ -44,7 +49,7 @@ class Plan:
     @property
     def needs(self) -> Needs:
         plugins = needs_of(self.strategy) | needs_of(self.aggregator) | needs_of(self.verifier)
-        return plugins | self.extra
+        return plugins | needs_of(self.guesser) | self.extra
 
 
 def make_plan(
@@ -58,10 +63,12 @@ def make_plan(
     deadline: float | None = None,
     engine: str = "auto",
 ) -> Plan:
-    """Options go to the strategy, except those that start with `aggregator.` or `verifier.`."""
+    """Options go to the strategy, except those that start with `aggregator.`, `verifier.` or
+    `tools.`. The last prefix can be left out where the strategy has no option of that name."""
     options = dict(options or {})
-    own = {k: v for k, v in options.items() if not k.startswith(("aggregator.", "verifier."))}
     spec = DEFAULT_STRATEGY if strategy is None else strategy
+    options = {_routed(key, spec): value for key, value in options.items()}
+    own = {k: v for k, v in options.items() if not k.startswith(_NOT_THE_STRATEGYS)}
     # n is a ceiling, which a strategy of one trace meets without being told.
     ceiling = {} if n is None else {"n": whole_number("n", n, 1)}
     origins: dict[str, Origin] = {}
@@ -72,6 +79,10 @@ def make_plan(
     )
     plan = Plan(label_of(spec), built, chooser, origins=dict(origins))
     plan = replace(plan, token_budget=token_budget, deadline=deadline)
+    if for_tools := under("tools", options):
+        plan = replace(
+            plan, tool_options=ToolOptions(**parse_options(ToolOptions, for_tools, "tools"))
+        )
     if verifier is None and (plan.needs.scores or under("verifier", options)):
         # Recorded rewards are of whole traces: they serve an aggregator, and not a search.
         whole_traces = not needs_of(built).scores
@@ -96,6 +107,21 @@ def check_limits(token_budget: object, deadline: object) -> None:
         raise UsageError(
             f"deadline must be above 0 and at most {_MOST_SECONDS:,} seconds, not {deadline!r}"
         )
+
+
+def is_tool_option(key: str) -> bool:
+    return key.partition(".")[0].replace("-", "_") in ("tools", *options_of(ToolOptions))
+
+
+def _routed(key: str, strategy: Any) -> str:
+    if not is_tool_option(key) or key.startswith("tools."):
+        return key
+    if isinstance(strategy, str):
+        name = strategy.partition(":")[0]
+        strategy = STRATEGIES.load(name if name in STRATEGIES.builtin else strategy)
+    return (
+        key if key.partition(".")[0].replace("-", "_") in options_of(strategy) else f"tools.{key}"
+    )
 
 
 def _check_widths(strategy: Strategy, verifier: Verifier) -> None:

@@ -39,6 +39,7 @@ from ptts.runtime.problem_state import RunSettings
 from ptts.scheduler.dispatcher import Dispatcher, Job, Outcome
 from ptts.solver.models import Models, check_variety
 from ptts.solver.plan import Plan
+from ptts.solver.toolbox import Toolbox
 
 T = TypeVar("T")
 
@@ -60,6 +61,8 @@ class Runner:
         function_timeout: float = FUNCTION_TIMEOUT,
         grader: Any = None,
         extract: Any = None,
+        tools: Iterable[Any] | None = None,
+        tool_format: str | None = None,
         keep_traces: bool | None = None,
         helpers: Sequence[object] | None = None,
         graders: AllGraders | None = None,
@@ -84,11 +87,13 @@ class Runner:
         self._calls = count()
         self._announced: set[str] = set()
         self._closed, self._process = False, os.getpid()
+        self._toolbox = Toolbox(tools, tool_format, unsafe_code, function_timeout)
         self.thread = LoopThread()
         try:
             self.models = Models(spec, replicas, roles or {}, helpers, self.thread.loop)
         except BaseException:
             self.thread.close()
+            self._toolbox.close()
             raise
         self.model = self.models.main
         self.dispatcher = Dispatcher(
@@ -138,6 +143,7 @@ class Runner:
         """A deadline counts from `asked_at`, by `monotonic`, or else from each problem's start."""
         self.check_open()
         self.models.check(plan)
+        tools = self._toolbox.use(plan, self.model, self.models.by_role)
         self.say_once(plan.verifier_name and f"Verifier: {plan.verifier_name}.")
         asked = self.sampling(sampling or {})
         if not self.models.spec.entry.recorded:
@@ -146,8 +152,10 @@ class Runner:
         keep_traces = bool(self._keep_traces if keep_traces is None else keep_traces)
         run = RunSettings(
             n=n_of(plan.strategy),
-            continues=not {"resumes", "forks"}.isdisjoint(needs_of(plan.strategy).features),
+            continues=bool(tools)
+            or not {"resumes", "forks"}.isdisjoint(needs_of(plan.strategy).features),
             needs=plan.needs,
+            tools=tools,
             sampling=asked,
             length_scale=self._length_scale,
             seed=derive_seed(*call),
@@ -158,7 +166,11 @@ class Runner:
             logprobs_kind=logprobs_kind,
         )
         plugins = Plugins(
-            plan.strategy, plan.aggregator, plan.verifier, functions or self.functions()
+            plan.strategy,
+            plan.aggregator,
+            plan.verifier,
+            functions or self.functions(),
+            plan.guesser,
         )
         return plugins, run
 
@@ -219,6 +231,7 @@ class Runner:
         self.thread.cancel_all()
         try:
             self.dispatcher.helpers.close()
+            self._toolbox.close()
             self.graders.close()
             self.models.close()
         finally:

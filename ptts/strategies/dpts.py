@@ -154,8 +154,7 @@ class _Confidence:
             return [NO_SCORE if score == NO_SCORE else weight for score, weight in pairs]
         steps = []
         for trace in traces:
-            start, end = trace.spans[-1]
-            mean = fmean(map(self._statistic, trace.tokens(start - end)))
+            mean = fmean(map(self._statistic, trace.latest_tokens() or trace.tokens()))
             insort(peers := self._by_depth[len(trace.place)], mean)
             steps.append((peers, mean))
         return [(bisect_left(*step) + bisect_right(*step)) / (2 * len(step[0])) for step in steps]

@@ -20,7 +20,7 @@ class FunctionVerifier(Verifier):
     async def score(self, ctx: Context, traces: Sequence[Trace]) -> list[Any]:
         calls = [(ctx.question.text, trace.text) for trace in traces]
         try:
-            values = await ctx.call(self.function, calls)
+            values = await ctx.call_function(self.function, calls)
         except Exception as error:
             raise PttsError(f"the verifier raised {describe(error)}") from error
         return [self._one_number(value) for value in values]

@@ -61,7 +61,7 @@ class Race(Strategy):
 
         ctx.cancel(running)
         # A tie goes to the shorter trace, which is the likelier to be right.
-        voters = sorted(voters, key=attrgetter("length"))
+        voters = sorted(voters, key=attrgetter("own_length"))
         choice = await ctx.pick(voters, rule.stop_reason(standing))
         votes = [each.votes for each in tally.groups if await ctx.same(each.answer, choice.answer)]
         among_few = is_one_of_few(ctx.question, choice.answer)
@@ -79,8 +79,8 @@ def _counted(tally: Tally, finished: list[Trace], rule: Pace) -> tuple[list[Trac
     groups = [group.traces for group in tally.groups]
     if not groups:
         return finished, Standing(ended=len(finished))
-    length = fmean(trace.length for group in groups for trace in group)
-    slower = [[trace for trace in group if trace.length > length] for group in groups]
+    length = fmean(trace.own_length for group in groups for trace in group)
+    slower = [[each for each in group if each.own_length > length] for group in groups]
     voters = finished
     if rule.overrules(max(map(len, slower)) - len(slower[0]), length):
         groups, voters = slower, [trace for group in slower for trace in group]

@@ -1,0 +1,32 @@
+"""Holding a write back until it is certain that no strategy cancels its trace first."""
+
+from collections.abc import Sequence
+from math import inf
+
+from ptts.runtime.clock import Clock
+
+
+async def confirmed(clocks: Sequence[Clock], time: int) -> None:
+    """Wait until the strategies on these clocks cannot act by that time any more.
+
+    A trace decodes ahead of its clock. Its unseen tokens can be dropped, but no write can.
+    """
+    waiter = Clock(time)
+    waiter.follow(clocks)
+    try:
+        await waiter.earliest([_Passed(clocks, time)])
+    finally:
+        for each in clocks:
+            each.followers.discard(waiter)
+
+
+class _Passed:
+    def __init__(self, clocks: Sequence[Clock], time: int) -> None:
+        self._clocks, self._time = clocks, time
+
+    def due(self) -> int | None:
+        passed = all(clock.frontier() >= self._time for clock in self._clocks)
+        return self._time if passed else None
+
+    def frontier(self) -> float:
+        return -inf

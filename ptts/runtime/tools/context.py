@@ -1,0 +1,85 @@
+"""The part of a `Context` with which a strategy calls tools itself, and a guesser guesses."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any, Self, TypeVar
+
+from ptts.core.errors import UsageError
+from ptts.core.tools import ToolCall, ToolResult, ToolSpec
+from ptts.runtime.branch import Branch
+from ptts.runtime.clock import All
+from ptts.runtime.scope import Scope
+from ptts.runtime.session import Session
+from ptts.runtime.tools.call import History
+from ptts.runtime.tools.confirmation import confirmed
+from ptts.runtime.tools.output import cut
+from ptts.runtime.tools.problem_tools import ProblemTools
+
+T = TypeVar("T")
+
+
+class ToolContext(ABC):
+    _session: Session
+    _scope: Scope
+
+    @property
+    def tools(self) -> Mapping[str, ToolSpec]:
+        """Those that this problem's prompts describe, by name."""
+        tools = self._session.problem.tools
+        return {spec.name: spec for spec in tools.specs} if tools else {}
+
+    def call(self, tool: str, arguments: Mapping[str, Any] | None = None) -> Branch[ToolResult]:
+        """Start one call, for `wait`, `first`, `join` and `cancel`. A cell starts afresh."""
+
+        async def run(ctx: Self) -> ToolResult:
+            [result], _ = await ctx.run_calls([ToolCall(tool, arguments or {})])
+            return result
+
+        return self.branch(run)
+
+    async def run_calls(
+        self, calls: Sequence[ToolCall], state: History | None = None, *, guessed: bool = False
+    ) -> tuple[list[ToolResult], History]:
+        """Run one turn's calls as a trace would, after those of `state`, and give the next state.
+
+        Calls that are `guessed` must not write, and count as executions only.
+        """
+        tools, clock, holder = self._tools, self._scope.clock, object()
+        if tools.writes(calls):
+            if guessed:
+                raise UsageError("a tool that writes cannot be called on a guess")
+            await confirmed(clock.lineage[:-1], clock.now - 1)
+        place = self._scope.place
+        made, state = tools.make(calls, state or (), clock.now, place, counted=not guessed)
+        try:
+            for call in made:
+                call.hold(holder).add_done_callback(lambda _: clock.notify())
+            await clock.earliest([All(made)])
+        finally:
+            for call in made:
+                call.drop(holder)
+        return [cut(call.result, tools.options.max_output) for call in made], state
+
+    def plain(self, text: str) -> str:
+        """A tool's output as a prompt may quote it: no part of it becomes a control token."""
+        return self._scope.source.plain(text)
+
+    def guess(self, call: ToolCall) -> None:
+        """Not public. For a guesser: start a call now, if its tool is read-only."""
+        if self._scope.guess is None:
+            raise UsageError("only a guesser can guess a call")
+        self._scope.guess(call, self._scope.clock.now)
+
+    def warm(self, tool: str) -> None:
+        """Not public. Tell a tool that a call is likely to come."""
+        if known := self._tools.by_name.get(tool):
+            known.warm()
+
+    @abstractmethod
+    def branch(self, work: Callable[..., Awaitable[T]], *args: Any) -> Branch[T]: ...
+
+    @property
+    def _tools(self) -> ProblemTools:
+        if (tools := self._session.problem.tools) is None:
+            raise UsageError("this run has no tools: set `needs = Needs(tools=True)`")
+        return tools
