@@ -255,7 +255,9 @@ model_options = _stack(
     click.option(
         "--replicas", type=click.IntRange(min=1), default=1, metavar="R", help="Engines, on Ray."
     ),
-    click.option("--speculate", metavar="METHOD", help="ngram, mtp, draft:MODEL or eagle3:MODEL."),
+    click.option(
+        "--speculate", metavar="METHOD", help="auto, auto:DRAFTER, ngram, mtp, draft:MODEL, ..."
+    ),
     _key_values("--engine-arg", "engine_args", _arguments, "For the engine; VALUE may be JSON."),
     click.option("--lora", metavar="ID_OR_FOLDER", help="A LoRA adapter for the model."),
     click.option("--system-prompt", metavar="TEXT", help="A system message."),

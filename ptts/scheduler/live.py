@@ -32,6 +32,11 @@ def default_limit(recommended: int, context: int) -> int:
     return min(recommended, context - min(_PROMPT_TOKENS, context // 5))
 
 
+def check_speculation(min_p: float | None) -> None:
+    if min_p:
+        raise UsageError(f"speculation cannot honour min_p, which is {min_p}: set it to 0")
+
+
 class LiveModel:
     """An engine with its thread and its scheduler."""
 
@@ -168,6 +173,8 @@ class LiveSource:
                 f"on the {engine} engine a presence penalty would start afresh at each resume or "
                 "fork: set presence_penalty to 0"
             )
+        if self.capacity.speculates:
+            check_speculation(sampling.min_p)
         if kind and kind not in self.capacity.logprobs and sampling.reshapes:
             given = self.capacity.logprobs[0]
             raise UsageError(

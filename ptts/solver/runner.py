@@ -37,6 +37,7 @@ from ptts.graders import AllGraders
 from ptts.runtime.plugins import Plugins
 from ptts.runtime.problem_state import RunSettings
 from ptts.scheduler.dispatcher import Dispatcher, Job, Outcome
+from ptts.scheduler.live import check_speculation
 from ptts.solver.models import Models, check_variety
 from ptts.solver.plan import Plan
 from ptts.solver.toolbox import Toolbox
@@ -72,6 +73,8 @@ class Runner:
         given = {each.name: settings.pop(each.name, None) for each in fields(ModelSpec)}
         spec = ModelSpec(**{key: each for key, each in given.items() if each is not None})
         self._sampling = _checked(settings)
+        if spec.speculate:
+            check_speculation(self._sampling.get("min_p"))
         if not (isinstance(function_timeout, int | float) and function_timeout > 0):
             raise UsageError(f"function_timeout must be above 0 seconds, not {function_timeout!r}")
         self._function_timeout = function_timeout

@@ -1,5 +1,7 @@
 from dataclasses import replace
 
+import pytest
+
 import ptts
 from ptts.core.engine import Output
 from tests.scripted import ScriptedEngine, says
@@ -34,6 +36,15 @@ def test_the_drafts_of_halted_and_cancelled_traces_are_billed_to_their_problem()
         bills = [result.usage for result in solver.solve(["Q", "R"], HaltsAndCancels())]
     assert all(bill.drafted_tokens == 3 * bill.accepted_tokens > 0 for bill in bills)
     assert sum(bill.accepted_tokens for bill in bills) == engine.steps
+
+
+def test_min_p_is_refused_before_a_load_and_before_any_work():
+    with pytest.raises(ptts.PttsError, match="cannot honour min_p"):
+        ptts.Solver("no/model", speculate="auto", min_p=0.1)
+    engine = ScriptedEngine([says(1)], speculates=True)
+    with ptts.Solver(engine=engine) as solver, pytest.raises(ptts.PttsError, match="min_p"):
+        solver.solve(["Q"], "single", min_p=0.1)
+    assert not engine.asks
 
 
 def test_merged_outputs_add_their_drafts():
