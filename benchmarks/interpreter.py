@@ -177,11 +177,19 @@ async def leftovers(args: argparse.Namespace) -> None:
 
 
 def descendants(pid: int | str = "self") -> set[int]:
+    """A listing can miss the children of a process that dies meanwhile, so two must agree."""
+    found = _listed(pid)
+    while found != (found := _listed(pid)):
+        pass
+    return found
+
+
+def _listed(pid: int | str) -> set[int]:
     found = set()
     for listing in Path(f"/proc/{pid}/task").glob("*/children"):
         with suppress(OSError):
             for child in map(int, listing.read_text().split()):
-                found |= {child, *descendants(child)}
+                found |= {child, *_listed(child)}
     return found
 
 

@@ -53,7 +53,7 @@ class PythonTool(Tool):
         self._interpreter = Interpreter(self._limits, confined=confined, workers=workers)
 
     async def run(
-        self, arguments: Mapping[str, Any], state: State, seed: int = 0
+        self, arguments: Mapping[str, Any], state: State, seed: int
     ) -> tuple[ToolResult, State]:
         if not isinstance(code := arguments.get("code"), str):
             return ToolResult("Error: python takes one argument, code, as text.", False), state

@@ -75,10 +75,11 @@ class _Notebook:
             with suppress(OSError):  # so that it can be opened as /dev/stdout
                 os.fchmod(printing, 0o666)
             process = _fork(parent, channel, theirs, printing)
+            report: Job = {"ending": "lost"}
             if process is None or process in older:
                 if not job["parent"]:
                     raise RuntimeError("the interpreter cannot start a process")
-                process, report = None, {"ending": "lost"}
+                process = None
             else:
                 # Twice the limit, so that the supervisor sees it passed.
                 allowed = len(older) + 2 * self._limits["processes"]
