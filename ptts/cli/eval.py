@@ -9,6 +9,7 @@ import click
 
 from ptts.cli.options import (
     Flags,
+    deadline_option,
     gathered,
     input_options,
     model_options,
@@ -17,11 +18,10 @@ from ptts.cli.options import (
     verbose_option,
 )
 from ptts.cli.terminal import plain, reserved_stdout
+from ptts.core.limits import MOST_REPEATS
 
 if TYPE_CHECKING:
     from ptts.files.problems import ProblemSet
-
-_MOST_REPEATS = 100_000
 
 
 def _numbers(ctx: click.Context, param: click.Parameter, lists: tuple[str, ...]) -> list[int]:
@@ -56,16 +56,20 @@ def _several(flag: str, name: str, metavar: str, help: str, callback: Any = None
 @click.argument("problems", nargs=-1, required=True, metavar="FILE...")
 @_several("--strategy", "strategies", "NAME", "From `ptts list`, or module:Name. Repeat it.")
 @_several("-n", "sizes", "N,N,...", "The most traces for a problem.", _numbers)
+@_several(
+    "--token-budget", "token_budgets", "N,N,...", "The most generated tokens for one.", _numbers
+)
 @_several("--set", "options", "KEY=VALUE,...", "An option; several values sweep it.", _settings)
 @_several("--aggregator", "aggregators", "NAME", "How to choose among traces. Repeat it.")
 @_several("--verifier", "verifiers", "SPEC", "What scores traces, such as orm:MODEL. Repeat it.")
+@deadline_option
 @gathered(
     "plugins",
     *("strategies", "sizes", "token_budgets", "options", "aggregators", "verifiers", "deadline"),
 )
 @click.option(
     "--repeats",
-    type=click.IntRange(1, _MOST_REPEATS),
+    type=click.IntRange(1, MOST_REPEATS),
     default=1,
     metavar="R",
     help="Solve each problem R times, with other samples.",
@@ -100,17 +104,21 @@ def evaluate_strategies(
     from ptts.cli.running import saying_how_to_resume
     from ptts.eval.evaluation import Evaluation
     from ptts.eval.findings import with_mean
-    from ptts.eval.folder import REPORT, SUMMARY, open_folder, save
+    from ptts.eval.folder import JOURNAL, REPORT, SUMMARY, open_folder, save
     from ptts.eval.inputs import expanded
     from ptts.eval.report.tables import headline, tables
     from ptts.eval.settings import run_settings
     from ptts.eval.sweep import Sweep, plan_cells
+    from ptts.files.outputs import refuse_inputs
     from ptts.solver.models import checked_models
 
     with reserved_stdout() as stdout:
+        sources = expanded(problems)
+        for name in (JOURNAL, SUMMARY, REPORT):
+            refuse_inputs(output / name, sources)
         cells = plan_cells(**plugins, engine=model["engine"])
         model = checked_models(model, [cell.plan for cell in cells])
-        with _checked_files(expanded(problems, output), reading, model, stdout) as (files, model):
+        with _checked_files(sources, reading, model, stdout) as (files, model):
             settings = run_settings("eval", files[0], model, one_at_a_time=how["one_at_a_time"])
             with (
                 open_folder(output, settings, overwrite=overwrite) as journal,

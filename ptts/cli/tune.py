@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ptts.cli.terminal import plain
+from ptts.core.limits import MOST_REPEATS
 
 if TYPE_CHECKING:
     from ptts.eval.tuning import Means, Tuning
@@ -31,7 +32,9 @@ if TYPE_CHECKING:
 @click.option("--gpu", metavar="NAME", help="The card to model, as for solve.")
 @click.option("--model", metavar="ID_OR_FOLDER", help="With --gpu: the model, for its shape.")
 @click.option("-n", type=click.IntRange(min=1), help="The full vote; all samples, up to 64.")
-@click.option("--repeats", type=click.IntRange(min=1), metavar="R", help="Draws for a problem.")
+@click.option(
+    "--repeats", type=click.IntRange(1, MOST_REPEATS), metavar="R", help="Draws for a problem."
+)
 @click.option("--length-scale", type=click.IntRange(min=1), help="By default the recording's.")
 @click.option("--seed", type=int, default=0, show_default=True)
 def tune(recordings: tuple[str, ...], points: float, **settings: Any) -> None:

@@ -8,6 +8,7 @@ from time import perf_counter
 from typing import Any
 
 from ptts.core.errors import UsageError
+from ptts.core.limits import MOST_ATTEMPTS, check_limit
 from ptts.engines import entry_of
 from ptts.eval.attempts import AttemptLog
 from ptts.eval.baseline import VoteCurve
@@ -67,12 +68,15 @@ class Evaluation:
 
     def run(self) -> list[Findings]:
         """Those of each file."""
+        widths = {file: self._width(file) for file in self.inputs}
+        traces = sum(len(file.graded) * n for file, n in widths.items()) * self._sweep.repeats
+        check_limit(MOST_ATTEMPTS, "problems times repeats times the widest vote", traces)
         with self._stack:
             for file in self.inputs:
                 self._check_recording(file)
                 for cell in self._sweep.cells:
                     self._trial(file, cell)
-            curves = self._finish_with_votes({file: self._width(file) for file in self.inputs})
+            curves = self._finish_with_votes(widths)
             wider = {file: self._wider(file, curve) for file, curve in curves.items()}
             curves |= self._finish_with_votes({file: n for file, n in wider.items() if n})
         if not self._adding:
@@ -252,6 +256,7 @@ class Evaluation:
             file=file.name,
             model=ran if self._live else file.recorded_model(),
             questions=file.questions,
+            references=file.references,
             source=" and ".join(self._sources[file]),
             live=self._live,
             gpu=describe_gpu(self._model),

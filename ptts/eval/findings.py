@@ -72,6 +72,8 @@ class RunDescription:
     model: str | None
     questions: str | None
     """A digest, which files of one benchmark share."""
+    references: str | None
+    """Another, which they share even if their questions are worded otherwise."""
     source: str
     live: bool
     problems: int
@@ -120,6 +122,7 @@ def with_mean(files: Sequence[Findings]) -> list[Findings]:
         file=f"mean of {len(files)} files",
         model=None,
         questions=None,
+        references=None,
         source=" and ".join(dict.fromkeys(each.source for each in descriptions)),
         problems=sum(each.problems for each in descriptions),
         is_mean=True,

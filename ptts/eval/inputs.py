@@ -19,29 +19,30 @@ from ptts.graders import AllGraders
 from ptts.scheduler.dispatcher import Job
 
 DATA_ENDING = re.compile(r"\.(jsonl?|ndjson|[ct]sv|parquet)(\.gz)?$", re.IGNORECASE)
-_SPLIT = re.compile(r"^(train|test|validation|dev|dataset_info|dataset_dict)\.|\d{5}-of-\d{5}")
+_SPLIT = re.compile(r"(data/)?(train|test|validation|dev)(-\d+-of-\d+.*)?\.")
+_OUTPUT = re.compile(r"\.run\.json$|^(attempts\.jsonl|summary\.json|(table|rows)\.csv)$")
 _DEFAULT_TIMELINES = 3
 _NO_VALUE = "(none)"
 
 
-def expanded(sources: Sequence[str], output: Path) -> list[str]:
+def expanded(sources: Sequence[str]) -> list[str]:
     """A folder stands for its files, unless it is laid out as one Hugging Face data set."""
-    found: dict[object, str] = {}
+    found: dict[Path, str] = {}
     for source in sources:
         folder = Path(source)
-        files = [
-            str(path)
-            for path in (sorted(folder.rglob("*")) if folder.is_dir() else ())
-            if DATA_ENDING.search(path.name) and not path.name.endswith(".run.json")
-            if not any(part.startswith(".") for part in path.relative_to(folder).parts)
-            if not path.with_name("attempts.jsonl").exists() and path.is_file()
-            if output.resolve() not in path.resolve().parents
-            or output.resolve() == folder.resolve()
-        ]
-        is_data_set = any(_SPLIT.search(Path(each).name) for each in files)
-        for name in files if files and not is_data_set else [source]:
+        paths = sorted(folder.rglob("*")) if folder.is_dir() else []
+        files = [path for path in paths if _holds_problems(path, folder)]
+        is_saved = any(folder.glob("dataset_info.json")) or any(folder.glob("dataset_dict.json"))
+        is_data_set = is_saved or all(_SPLIT.match(str(p.relative_to(folder))) for p in files)
+        for name in [source] if is_data_set else map(str, files):
             found.setdefault(Path(name).resolve(), name)
     return list(found.values())
+
+
+def _holds_problems(path: Path, folder: Path) -> bool:
+    is_hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
+    is_data = DATA_ENDING.search(path.name) and not _OUTPUT.search(path.name)
+    return bool(is_data) and not is_hidden and path.is_file()
 
 
 class Input:
@@ -65,7 +66,7 @@ class Input:
         self.samples = inf
         # A problem's modelled seconds depend on all that ran beside it.
         beside = [problems.digest, sweep.repeats] if model.get("gpu") else None
-        questions = []
+        questions, references = [], []
         for job in self.jobs():
             problem, position = job.problem, job.position
             self.graded[position] = len(self.graded)
@@ -73,6 +74,7 @@ class Input:
             asked = {key: line[key] for key in line.keys() - {"format", "samples", "fields"}}
             self.marks[position] = {"problem": _digest(asked)}
             questions.append(_digest(squeezed(problem.question.text)))
+            references.append((problem.answer or "").lstrip("0"))
             if not live:
                 self.marks[position]["samples"] = _digest([line.get("samples"), beside])
                 if (samples := len(line.get("samples", ()))) < self.samples:
@@ -84,6 +86,8 @@ class Input:
                 self.groups.append(_value(problem, sweep.by))
         self.questions = _digest(sorted(questions))
         """Equal for the recordings of one benchmark."""
+        self.references = _digest(sorted(references))
+        """Equal also where they word its questions otherwise."""
         self._check(sweep.by)
 
     def jobs(self) -> Iterator[Job]:
@@ -96,12 +100,10 @@ class Input:
 
     def begins_as(self, stored: Mapping[str, Any]) -> bool:
         """Whether its first problems are the `input` of a run whose attempts have no marks."""
-        if stored["problems"] >= len(self.problems):
-            return bool(stored["sha256"] == self.problems.digest)
-        digest = sha256()
-        for problem in islice(self.problems, stored["problems"]):
-            digest.update(json.dumps(recording_line(problem) | {"format": 1}).encode())
-        return bool(stored["sha256"] == digest.hexdigest())
+        count = stored["problems"]
+        return bool(
+            count <= len(self.problems) and stored["sha256"] == self.problems.digest_of(count)
+        )
 
     def recorded_model(self) -> str | None:
         """The model that `ptts record` ran, if its sidecar is still beside the recording."""

@@ -21,7 +21,7 @@ _CAPACITY = frozenset(
         *("api_key_env", "backoff", "concurrency", "retries", "timeout"),
     }
 )
-_PLUGINS = ("strategy", "aggregator", "verifier")
+_PLAN = ("strategy", "aggregator", "verifier", "token_budget", "deadline")
 
 
 def run_settings(
@@ -51,7 +51,7 @@ def described(value: Any) -> Any:
         return value
     if isinstance(value, Plan):
         if_set = [part for part in ("tool_options", "guesser") if getattr(value, part)]
-        return {part: described(getattr(value, part)) for part in (*_PLUGINS, *if_set)}
+        return {part: described(getattr(value, part)) for part in (*_PLAN, *if_set)}
     if isinstance(value, Mapping):
         # A model that has a name is the same at any address.
         ignored = _CAPACITY | ({"base_url"} if value.get("model") else set())

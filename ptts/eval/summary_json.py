@@ -1,7 +1,10 @@
 """summary.json: findings as they are saved, and as they are read back for `ptts report`."""
 
+import html
 import json
+import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -65,7 +68,7 @@ def row_line(row: Row, of: RunDescription) -> dict[str, Any]:
 
 
 def read_summary(path: Path) -> tuple[list[Findings], Json]:
-    """The findings of each file, and the settings. One without `files` names its folder."""
+    """The findings of each file, and the settings."""
     try:
         summary = json.loads(path.read_bytes())
         if summary["format"] > SUMMARY_FORMAT:
@@ -73,7 +76,7 @@ def read_summary(path: Path) -> tuple[list[Findings], Json]:
         settings = summary["settings"]
         live = settings["engine"] != "replay"
         only = {
-            "file": path.resolve().parent.name,
+            "file": _only_file(path, settings.get("model")),
             "model": model_of({"settings": settings, "used": settings.get("used", {})}),
             "questions": settings.get("input", {}).get("sha256"),
         }
@@ -87,6 +90,14 @@ def read_summary(path: Path) -> tuple[list[Findings], Json]:
         raise UsageError(f"{path} is not a summary of `ptts eval` ({describe(error)})") from error
 
 
+def _only_file(path: Path, model: str | None) -> str:
+    """A summary without `files` does not name its file. The report beside it does."""
+    with suppress(OSError, ValueError):
+        if title := re.search(r"<h1>(.+?)</h1>", path.with_name("report.html").read_text("utf-8")):
+            return html.unescape(title[1]).removeprefix(f"{model} on ")
+    return path.resolve().parent.name
+
+
 def _about(findings: Findings) -> dict[str, Any]:
     description = findings.description
     return {
@@ -94,6 +105,7 @@ def _about(findings: Findings) -> dict[str, Any]:
         "mean": description.is_mean,
         "model": description.model,
         "questions": description.questions,
+        "references": description.references,
         "source": description.source,
         "problems": description.problems,
         "failed": findings.failed,
@@ -129,6 +141,7 @@ def _findings(about: Json, summary: Json, live: bool) -> Findings:
             file=name,
             model=about["model"] and str(about["model"]),
             questions=about["questions"] and str(about["questions"]),
+            references=about.get("references") and str(about["references"]),
             source=str(about["source"]),
             live=live,
             problems=int(about["problems"]),

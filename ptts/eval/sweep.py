@@ -33,12 +33,12 @@ class Cell:
 
     @property
     def token_budget(self) -> int | None:
-        return getattr(self.plan, "token_budget", None)
+        return self.plan.token_budget
 
     @property
     def is_plain_vote(self) -> bool:
         is_vote = type(self.plan.strategy) is Vote and type(self.plan.aggregator) is Majority
-        return is_vote and self.token_budget is None
+        return is_vote and self.token_budget is None and self.plan.deadline is None
 
     @property
     def trial(self) -> str:
@@ -94,8 +94,8 @@ def plan_cells(
                 own = for_aggregator(settings, aggregator, aggregators)
                 plugins = {"aggregator": aggregator, "verifier": verifier, **shared}
                 for chosen in combinations(own, name, aggregator, verifier):
-                    for n, _ in product(sizes or [None], token_budgets or [None]):
-                        plan = make_plan(name, n=n, options=chosen, **plugins)
+                    for n, budget in product(sizes or [None], token_budgets or [None]):
+                        plan = make_plan(name, n=n, options=chosen, token_budget=budget, **plugins)
                         yield Cell(plan, n or n_of(plan.strategy))
 
     cells: list[Cell] = list(islice(every(), _MOST_ROWS + 1))

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ptts.core.errors import UsageError
+from ptts.core.limits import MOST_ATTEMPTS, check_limit
 from ptts.core.problem import Problem
 from ptts.core.recording import Recording
 from ptts.core.result import Result
@@ -166,6 +167,7 @@ def tune(
     recordings = [problem.recording for problem in problems if problem.recording]
     settings = candidates(n or min(_WIDEST, *(len(each.samples) for each in recordings)))
     repeats = repeats or ceil((_MODELLED_REPLAYS if gpu else _REPLAYS) / len(problems))
+    check_limit(MOST_ATTEMPTS, "problems times repeats", len(problems) * repeats)
     tried: list[tuple[Setting, Means]] = []
     skipped: dict[str, str] = {}
     with Runner(

@@ -87,14 +87,12 @@ def test_the_files_of_a_folder_stay_apart_and_their_mean_is_marked(cli):
     assert figures("alone")["rows"] == [figures()["rows"][1]]
 
 
-def test_a_folder_that_is_one_data_set_is_not_split(tmp_path):
+def test_a_folder_that_is_one_data_set_is_not_split():
     recording("set/train.jsonl")
     recording("set/test.jsonl")
-    assert expanded(["set", "r/small-aime.jsonl", "r"], tmp_path / "out") == [
-        "set",
-        "r/small-aime.jsonl",
-        "r/large-aime.jsonl",
-    ]
+    files = ["r/small-aime.jsonl", "r/large-aime.jsonl"]
+    assert expanded(["set", files[0], "r"]) == ["set", *files]
+    assert expanded(["."]) == ["p.jsonl", *sorted(files), "set/test.jsonl", "set/train.jsonl"]
 
 
 def test_a_row_is_split_by_a_field(cli):
@@ -154,6 +152,16 @@ class TestExtending:
         run(cli, self.FIRST, "--gpu h100", more, output="fresh")
         assert figures() == figures("fresh")
         assert ("Problem 3" in Page().text) == ("worst first" in Page().text) == ("keep" in more)
+
+    def test_budgets_are_rows_that_can_be_added(self, cli):
+        run(cli, self.FIRST, "--strategy vote --token-budget 40")
+        ended = run(cli, self.FIRST, "--strategy vote --token-budget 20,40")
+        run(cli, self.FIRST, "--strategy vote --token-budget 20,40", output="fresh")
+        assert (figures(), len(lines())) == (figures("fresh"), len(lines("fresh")))
+        rows = summary()["rows"]
+        assert [row["token_budget"] for row in rows] == [20, 40] * 2
+        assert all(0 < row["generated_tokens"] <= row["token_budget"] for row in rows)
+        assert "budget" in ended.stdout
 
     def test_a_recording_that_has_gained_samples_is_replayed_anew(self, cli):
         run(cli, self.FIRST)
@@ -333,6 +341,26 @@ class TestReport:
         assert Path("r/table.csv").read_text() == "mine"
 
 
-def test_a_shard_is_refused_with_the_way_on(cli):
-    ended = cli("eval", "p.jsonl", "--shard", "1/2", "-o", "out")
-    assert (ended.exit_code, "Shard `ptts record`" in ended.stderr) == (2, True)
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--shard 1/2", "Shard `ptts record`"),
+        ("--repeats 1000000000", "not in the range"),
+        ("--repeats 100000 -n 60000", "times the widest vote must be at most"),
+        ("--strategy single -n 1000000000", "must be at most"),
+        ("--set care=1,x", "care must be a number"),
+        ("out/summary.json", "input"),
+    ],
+)
+def test_what_cannot_be_done_is_refused_at_once(cli, flags, cause):
+    Path("out").mkdir()
+    shutil.copy("p.jsonl", "out/summary.json")
+    ended = cli("eval", "p.jsonl", *flags.split(), "-o", "out", "--overwrite")
+    assert (ended.exit_code, cli.loads, list(contents())) == (2, [], ["summary.json"])
+    assert cause in ended.stderr
+
+
+def test_a_run_of_solve_does_not_go_on_under_another_budget(cli):
+    command = ("solve", "r/small-aime.jsonl", *REPLAY, "-n", 4, "-o", "results.jsonl")
+    assert cli(*command, "--token-budget", 30).exit_code == 0
+    assert "token_budget was 30" in cli(*command).stderr

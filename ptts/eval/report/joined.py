@@ -15,7 +15,7 @@ from ptts.eval.folder import JOURNAL, REPORT, SUMMARY
 from ptts.eval.report.charts import as_pdf, as_svg, pass_and_vote
 from ptts.eval.report.matrix import Matrix, Run, as_csv
 from ptts.eval.report.page import chart_of
-from ptts.eval.report.tables import tables
+from ptts.eval.report.tables import counted, tables
 from ptts.eval.report.templates import render
 from ptts.eval.summary_json import read_summary, row_line
 from ptts.eval.variants import labels
@@ -56,7 +56,9 @@ class JoinedReport:
         benchmarks: dict[str, dict[str, Findings]] = {}
         for model, benchmark, findings in sorted(named.values(), key=lambda r: len(r[2].votes)):
             benchmarks.setdefault(benchmark, {})[model] = findings  # the widest vote stays
-        curves = pass_and_vote({k: benchmarks[k] for k in self.matrix.benchmarks}, self.headline)
+        curves = pass_and_vote(
+            {k: benchmarks[k] for k in self.matrix.benchmarks}, f"{self.headline}."
+        )
         files: dict[str, str | bytes] = {
             f"{CURVES}.svg": (curves_svg := as_svg(curves)),
             f"{CURVES}.pdf": as_pdf(curves),
@@ -125,13 +127,14 @@ class JoinedReport:
             path = os.path.relpath(report.resolve(), output.resolve())
             return quote(os.fsencode(path)) if report.is_file() else None
 
+        models = counted(len({run.model for run in self.matrix.runs}), "model")
         parts = [
             replace(run.findings, description=replace(run.findings.description, name=name))
             for name, run in named.items()
         ]
         return render(
             "report.html.jinja",
-            title=", ".join(self.matrix.benchmarks),
+            title=f"{models} on {counted(len(self.matrix.benchmarks), 'benchmark')}",
             headline=self.headline,
             notes=[f"{each.description.name}: {note}" for each in parts for note in each.notes],
             folders=[(str(folder), link(folder / REPORT)) for folder in self._folders],

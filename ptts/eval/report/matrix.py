@@ -7,10 +7,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from io import StringIO
 from itertools import takewhile
+from pathlib import PurePath
 from statistics import fmean
 from typing import Any, NamedTuple, Self
 
-from ptts.eval.findings import Findings, Row
+from ptts.eval.findings import Findings, Row, RunDescription
 from ptts.eval.inputs import DATA_ENDING
 from ptts.eval.report.tables import Table, names, names_header
 
@@ -35,23 +36,14 @@ class Matrix:
         groups: dict[str, list[str]] = {}
         for _, each in found:
             groups.setdefault(_questions(each), []).append(_stem(each))
-        endings = {key: _common_ending(stems) for key, stems in groups.items()}
-        starts = {
-            _name(stem.removesuffix(endings[key]))
-            for key, stems in groups.items()
-            for stem in stems
-        }
-        for key, stems in groups.items():  # a lone file may start with a model that others show
-            known = [
-                start for start in starts if start[-1:] in "_-" and endings[key].startswith(start)
-            ]
-            if len(set(stems)) == 1:
-                endings[key] = endings[key].removeprefix(max(known, key=len, default=""))
+        endings = _endings(groups)
         runs = []
         for folder, each in found:
             ending, run = endings[_questions(each)], each.description
-            start = "" if run.live else _stem(each).removesuffix(ending).rstrip("/_-")
-            model = run.model or _name(start) or folder or "unnamed"
+            start = "" if run.live else _stem(each).removesuffix(ending)
+            if len(set(groups[_questions(each)])) == 1:  # its folder says nothing of its model
+                start = _name(start)
+            model = run.model or _name(start.rstrip("/_-")) or folder or "unnamed"
             runs.append(Run(model, ending or "benchmark", each))
         return cls(_models_apart(_benchmarks_apart(runs), [folder for folder, _ in found]))
 
@@ -86,12 +78,14 @@ class Matrix:
                 _, scores = rows.setdefault(model, {}).setdefault(row.title, (row, {}))
                 scores |= {benchmark: 100 * row.accuracy.mean} if row.accuracy else {}
         benchmarks, lines = self.benchmarks, []
+        most = max(len(scores) for own in rows.values() for _, scores in own.values())
+        has_mean = most == len(benchmarks) > 1
         for model, own in rows.items():
             for row, scores in own.values():
                 mean = fmean(scores.values()) if len(scores) == len(benchmarks) else None
-                cells = [*map(scores.get, benchmarks), *[mean] * (len(benchmarks) > 1)]
+                cells = [*map(scores.get, benchmarks), *[mean] * has_mean]
                 lines.append((model, row, cells))
-        return [*benchmarks, *["mean"] * (len(benchmarks) > 1)], lines
+        return [*benchmarks, *["mean"] * has_mean], lines
 
 
 def as_csv(rows: Iterable[Iterable[Any]]) -> str:
@@ -115,6 +109,20 @@ def _stem(findings: Findings) -> str:
     return DATA_ENDING.sub("", findings.description.file)
 
 
+def _endings(groups: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    """The benchmark's part of each group's file names. The rest names the model."""
+    endings = {key: _common_ending(stems) for key, stems in groups.items()}
+    shared = {key: endings[key] for key, stems in groups.items() if len(set(stems)) > 1}
+    models = {_name(stem.removesuffix(shared[key])) for key in shared for stem in groups[key]}
+    for key in endings.keys() - shared.keys():  # a lone file may have a part that others show
+        words = re.split(_BETWEEN_WORDS, endings[key])
+        for at in range(1, len(words)):
+            start, ending = "".join(words[:at]), "".join(words[at:])
+            if start in models or ending in shared.values():
+                endings[key] = ending
+    return endings
+
+
 def _common_ending(stems: Sequence[str]) -> str:
     """In whole words, and within the file's name."""
     words = [re.split(_BETWEEN_WORDS, stem)[::-1] for stem in stems]
@@ -127,18 +135,34 @@ def _name(path: str) -> str:
 
 
 def _benchmarks_apart(runs: Sequence[Run]) -> list[Run]:
-    """Other questions under one name, as with `--limit`, are another benchmark."""
-    kinds: dict[str, dict[str, int]] = {}
+    """Other problems under one name, as with `--limit`, are another benchmark."""
+    kinds: dict[str, list[RunDescription]] = {}
+    firsts = []
     for run in runs:
-        own = kinds.setdefault(run.benchmark, {})
-        own.setdefault(_questions(run.findings), len(own) + 1)
+        own, this = kinds.setdefault(run.benchmark, []), run.findings.description
+        if (first := next((each for each in own if _are_alike(each, this)), this)) is this:
+            own.append(this)
+        firsts.append(first)
 
-    def name(run: Run) -> str:
-        own, problems = kinds[run.benchmark], run.findings.description.problems
-        which = f" #{own[_questions(run.findings)]} ({problems:,} problems)"
-        return run.benchmark + which * (len(own) > 1)
+    def name(benchmark: str, first: RunDescription) -> str:
+        own = kinds[benchmark]
+        ways = [
+            [benchmark] * len(own),
+            [f"{benchmark} ({each.problems:,} problems)" for each in own],
+            [f"{benchmark} ({PurePath(each.file).parent})" for each in own],
+            [f"{benchmark} #{number}" for number in range(1, len(own) + 1)],
+        ]
+        return next(each for each in ways if len(set(each)) == len(own))[own.index(first)]
 
-    return [run._replace(benchmark=name(run)) for run in runs]
+    pairs = zip(runs, firsts, strict=True)
+    return [run._replace(benchmark=name(run.benchmark, first)) for run, first in pairs]
+
+
+def _are_alike(first: RunDescription, second: RunDescription) -> bool:
+    """Of an earlier summary, only the number of its problems is known."""
+    references = {first.references, second.references} - {None}
+    agree = first.questions == second.questions or len(references) <= 1
+    return first.problems == second.problems and agree
 
 
 def _models_apart(runs: list[Run], folders: Sequence[str]) -> list[Run]:

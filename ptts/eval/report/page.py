@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from ptts.eval.findings import Findings, Row, with_mean
 from ptts.eval.report.charts import accuracy_against_cost, as_svg, series_of
 from ptts.eval.report.matrix import Matrix
-from ptts.eval.report.tables import headline, tables
+from ptts.eval.report.tables import headline, name_of, tables
 from ptts.eval.report.templates import render
 from ptts.eval.report.traces import Listing
 from ptts.eval.timeline import Timeline
@@ -49,12 +49,12 @@ def render_report(
         notes=whole.notes,
         folders=[],
         overview=Matrix.of([("", each) for each in files]).table() if several else None,
-        charts={each.description.file: as_svg(chart_of(each)) for each in [whole, *parts[:-1]]},
+        charts={name_of(each, parts): as_svg(chart_of(each)) for each in [whole, *parts[:-1]]},
         curves=None,
         tables=tables(parts),
         listing=listing,
         drawn=[
-            _Problem(each.description.file if several else None, runs)
+            _Problem(name_of(each, parts) if several else None, runs)
             for each in files
             for runs in _timelines(each.rows)
         ],

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 
-from ptts.eval.findings import Comparison, Findings, Point, Row, RunDescription
+from ptts.eval.findings import Comparison, Findings, Point, Row
 from ptts.eval.metrics import Estimate
 
 _NOTHING = "-"
@@ -26,10 +26,10 @@ class Table:
 def headline(findings: Findings) -> str:
     description = findings.description
     problems, repeats = (
-        _counted(description.problems, "problem"),
-        _counted(findings.repeats, "repeat"),
+        counted(description.problems, "problem"),
+        counted(findings.repeats, "repeat"),
     )
-    failed = f"{_counted(findings.failed, 'failed attempt')} left out, " if findings.failed else ""
+    failed = f"{counted(findings.failed, 'failed attempt')} left out, " if findings.failed else ""
     return f"{problems}, {repeats}, {failed}{description.source}"
 
 
@@ -52,8 +52,8 @@ def tables(parts: Sequence[Findings]) -> list[Table]:
         )
 
     paired = (
-        "In percent, with 95% intervals over problems. Differences are paired, in points. That at "
-        "the same n is on the same samples, where a vote's accuracy is over all subsets of them."
+        "In percent, with 95% intervals over problems. Differences are paired, in points. The "
+        "vote at the same n has the row's own samples, and any other is averaged over all subsets."
     )
     if any(run.is_mean for run in runs):
         paired += " In the mean, each file weighs the same."
@@ -98,6 +98,12 @@ def tables(parts: Sequence[Findings]) -> list[Table]:
     return found + _baseline(parts)
 
 
+def name_of(part: Findings, parts: Sequence[Findings]) -> str:
+    """A file goes without its folder, if that tells it from the others."""
+    run, own = part.description, {PurePath(each.description.file).name for each in parts}
+    return run.name or (PurePath(run.file).name if len(own) == len(parts) else run.file)
+
+
 def names_header(is_budgeted: bool) -> list[str]:
     return ["Strategy", "n", *["Token\nbudget"] * is_budgeted]
 
@@ -112,13 +118,8 @@ def _with_files(
 ) -> Table:
     if len(parts) == 1:
         return replace(empty, rows=[cells for _, cells in rows])
-    are_distinct = len({PurePath(part.description.file).name for part in parts}) == len(parts)
-
-    def name(run: RunDescription) -> str:
-        return run.name or (PurePath(run.file).name if are_distinct else run.file)
-
     header = ["Run" if parts[0].description.name else "File", *empty.header]
-    named = [[name(part.description), *cells] for part, cells in rows]
+    named = [[name_of(part, parts), *cells] for part, cells in rows]
     return replace(empty, header=header, rows=named, names=empty.names + 1)
 
 
@@ -164,7 +165,7 @@ def _joined(texts: Iterable[str | None]) -> str:
     return " and ".join(dict.fromkeys(filter(None, texts)))
 
 
-def _counted(number: int, noun: str) -> str:
+def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
@@ -192,8 +193,8 @@ def _vote_at_equal_cost(row: Row) -> str:
     return f"{_percent(vote.accuracy.mean)} (n = {vote.n:.1f}{mark})"
 
 
-def _in_common(row: Row) -> str:
-    return _percent(row.common.accuracy.mean) if row.common else _NOTHING
+def _accuracy(point: Point | None) -> str:
+    return _percent(point.accuracy.mean) if point else _NOTHING
 
 
 def _figure(name: str, form: str = ",.0f") -> Callable[[Row], str]:
@@ -211,6 +212,7 @@ def _hours(part: Findings) -> Columns:
 
 _ACCURACY: Columns = {
     "Accuracy": lambda row: _with_interval(row.accuracy) if row.accuracy else _NOTHING,
+    "Vote at\nthe same n": lambda row: _accuracy(row.same_n and row.same_n.vote),
     "Against vote\nat the same n": lambda row: _difference(row.same_n),
     "Vote at\nequal cost": _vote_at_equal_cost,
     "Against vote\nat equal cost": lambda row: _difference(row.equal_cost),
@@ -219,7 +221,7 @@ _FAILURES: Columns = {
     "Failed": lambda row: f"{row.failed:,}",
     "Left out against vote\nat the same n": lambda row: _left_out(row.same_n),
     "Left out against vote\nat equal cost": lambda row: _left_out(row.equal_cost),
-    "Accuracy\nin common": _in_common,
+    "Accuracy\nin common": lambda row: _accuracy(row.common),
 }
 _COST: Columns = {
     "Generated\ntokens": _figure("generated_tokens"),

@@ -7,7 +7,7 @@ as far as they fit, and links to a page for each other attempt.
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PurePath
 
 import numpy as np
 
@@ -108,7 +108,7 @@ def _problems(
             wanted[name] = repeat = int(repeats[trial.values["right"][at, repeats].argmin()])
             characters += int(trial.kept_characters[at, repeat])
         if kept:
-            name = f"{problem.id} of {file.name}" if is_named else problem.id
+            name = f"{problem.id} of {PurePath(file.name).name}" if is_named else problem.id
             right = int(sum(each.values["right"][at].sum() for each in kept.values()))
             attempts = int(sum(each.completed[at].sum() for each in kept.values()))
             about = name, problem.question.text, problem.answer
