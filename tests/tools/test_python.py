@@ -21,6 +21,7 @@ from ptts.sandbox.cells import CellLimits
 from ptts.sandbox.inside.printed import Printed
 from ptts.sandbox.process import SandboxError
 from ptts.tools.python import PythonTool
+from tests.scripted_tools import boxed, cell, playing, run_with
 
 pytestmark = pytest.mark.slow
 
@@ -191,6 +192,21 @@ def test_a_draw_follows_the_trace_s_seed_and_is_not_shared(tool, draw):
     assert a.text == again.text != b.text
     assert after_a != after_b
     assert text(tool, draw, state=after_a, seed=1) != a.text
+
+
+def test_under_a_solver_traces_share_a_cell_and_draw_their_own_numbers(tool, monkeypatch):
+    monkeypatch.setattr(tool, "close", lambda: None)
+    script = [*cell("import random"), *cell("random.random()"), *boxed(1)]
+    draws = []
+
+    async def body(ctx):
+        traces = await ctx.wait(ctx.start(3))
+        draws.append([trace.exchanges[1].answered[0][1].text for trace in traces])
+
+    for _ in range(2):
+        assert run_with(playing(script), [tool], body).usage.tool_executions == 1 + 3
+    assert draws[0] == draws[1]
+    assert len(set(map(float, draws[0]))) == 3
 
 
 def test_a_cell_s_own_seed_holds_in_later_cells(tool):
