@@ -169,9 +169,9 @@ def _answered(
     )
 
 
-def _unnamed(row: Row) -> str:
-    if any(usual in row for tier in USUAL_NAMES["response"] for usual in tier):
-        return ""
+def _unnamed(row: Row) -> str | None:
+    if blank := [usual for tier in USUAL_NAMES["response"] for usual in tier if usual in row]:
+        return "" if any(isinstance(row.peek(name), str) for name in blank) else None
     if is_chat(row.get("messages")) and (reply := read_chat(row, "messages")[2]) is not None:
         return reply
     raise row.missing("response")
