@@ -85,7 +85,7 @@ class RunningMajority:
         samples = Samples(
             classes=count.classes,
             right=[int(bool(verdict)) for verdict in outcome.verdicts],
-            tokens=[sum(each.mask) if usage.tool_calls else each.length for each in traces],
+            tokens=[trace.own_length for trace in traces],
             lengths=[trace.spans[-1][1] if trace.spans else 0 for trace in traces],
             counted=count.counted,
         )

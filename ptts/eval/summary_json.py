@@ -172,14 +172,14 @@ def _row(line: Json, settings: Json) -> Row:
         timed = {key: each for key in ("median_seconds", "gpu_seconds") if (each := figures[key])}
         point = _point(line, timed)
     budget = line.get("token_budget") and int(line["token_budget"])
-    is_vote = strategy == "vote" and options.get("aggregator") == "majority"
+    given = {key: value for key, value in options.items() if value is not None}
     return Row(
         strategy=strategy,
         label=str(line.get("label", strategy)),
         options=options,
         n=n,
         token_budget=budget,
-        is_plain_vote=is_vote and not (budget or options.get("deadline")),
+        is_plain_vote=(strategy, given, budget) == ("vote", {"aggregator": "majority"}, None),
         accuracy=point and point.accuracy,
         figures=figures,
         common=point,

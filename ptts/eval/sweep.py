@@ -38,7 +38,8 @@ class Cell:
     @property
     def is_plain_vote(self) -> bool:
         is_vote = type(self.plan.strategy) is Vote and type(self.plan.aggregator) is Majority
-        return is_vote and self.token_budget is None and self.plan.deadline is None
+        others = {key for key, value in self.options.items() if value is not None}
+        return is_vote and others == {"aggregator"} and self.token_budget is None
 
     @property
     def trial(self) -> str:

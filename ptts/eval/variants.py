@@ -12,6 +12,8 @@ from ptts.aggregators import AGGREGATORS
 from ptts.core.errors import UsageError, unknown
 from ptts.core.options import default_of, options_of, parse_value
 from ptts.runtime.registry import Registry
+from ptts.runtime.tools.options import ToolOptions
+from ptts.solver.plan import is_tool_option
 from ptts.strategies import STRATEGIES
 from ptts.verifiers import DEFAULT_VERIFIER, VERIFIERS
 
@@ -19,6 +21,9 @@ Settings = Mapping[str, Sequence[Any]]
 """Each key of `--set`, with all the values that it was given."""
 
 _BESIDE = ("aggregator", "verifier")
+_NOT_OPTIONS = ("strategy", "n", "token_budget", "tool_options")
+# Any other key that a row lacks is of another plug-in, or of a later version.
+_ONLY_IF_SET = re.compile(r"tools\..*|guesser|deadline")
 
 
 def share_out(settings: Settings, names: Sequence[str]) -> dict[str, Settings]:
@@ -39,6 +44,9 @@ def share_out(settings: Settings, names: Sequence[str]) -> dict[str, Settings]:
                 )
             for name in takers:
                 general[name].setdefault(_plain(key), []).extend(values)
+        elif is_tool_option(key):
+            for name in names:
+                general[name].setdefault(_plain(key), []).extend(values)
         else:
             choices = sorted({option for own in known.values() for option in own})
             raise unknown(f"{' or '.join(known)} option", key, choices)
@@ -58,7 +66,8 @@ def combinations(
 
     def sweeps(key: str, chosen: Mapping[str, Any]) -> bool:
         *slots, name = key.split(".")
-        owner = plugin
+        is_for_tools = is_tool_option(key) and key not in options_of(plugin)
+        owner = ToolOptions if is_for_tools else plugin
         for depth, slot in enumerate(slots, 1):
             if depth == 1 and slot in beside:
                 owner = _load(*beside[slot])
@@ -96,10 +105,10 @@ def flattened(plan: Mapping[str, Any]) -> dict[str, Any]:
             yield path, value
 
     found = (pair for key, value in plan.items() for pair in pairs(key, value))
+    usual = {f"tool_options.{k}": default_of(spec) for k, spec in options_of(ToolOptions).items()}
+    found = ((k.replace("tool_options.", "tools."), v) for k, v in found if usual.get(k, ...) != v)
     own = {key.removeprefix("strategy."): value for key, value in found}
-    return {
-        key: value for key, value in own.items() if key not in ("strategy", "n", "token_budget")
-    }
+    return {key: value for key, value in own.items() if key not in _NOT_OPTIONS}
 
 
 def labels(named: Sequence[tuple[str, Mapping[str, Any]]]) -> list[str]:
@@ -108,6 +117,9 @@ def labels(named: Sequence[tuple[str, Mapping[str, Any]]]) -> list[str]:
     for name, values in named:
         for key, value in values.items():
             seen.setdefault((name, key), set()).add(_shown(value))
+    for (name, key), shown in seen.items():
+        if _ONLY_IF_SET.fullmatch(key):
+            shown |= {_shown(own.get(key)) for other, own in named if other == name}
     return [
         " ".join([name, *(f"{k}={_shown(v)}" for k, v in own.items() if len(seen[name, k]) > 1)])
         for name, own in named

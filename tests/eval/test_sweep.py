@@ -86,3 +86,12 @@ def test_text_and_lists_keep_their_commas_and_are_swept_by_repeating():
 def test_a_label_holds_no_secret():
     found = labels(f"{__name__}:Own", options={"key": ["SECRET1", "SECRET2"]})
     assert (len(set(found)), "SECRET" in str(found)) == (2, False)
+
+
+def test_an_option_of_the_tools_is_swept_for_all_and_makes_no_plain_vote():
+    cells = plan_cells(["vote", "single"], options={"max-calls": ["1,2"]})
+    assert [cell.label for cell in cells][1:3] == [
+        "vote tools.max_calls=2",
+        "single tools.max_calls=1",
+    ]
+    assert not any(cell.is_plain_vote for cell in cells)

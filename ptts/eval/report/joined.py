@@ -27,7 +27,7 @@ _OURS = b'<meta name="generator" content="ptts report">'
 # What makes another model of the same weights.
 _SAMPLING = (
     *("temperature", "top_p", "top_k", "presence_penalty", "max_tokens"),
-    *("system_prompt", "instruction", "template_args"),
+    *("system_prompt", "instruction", "template_args", "tools"),
 )
 
 
