@@ -74,7 +74,8 @@ class Evaluation:
         with self._stack:
             for file in self.inputs:
                 self._check_recording(file)
-                for cell in self._sweep.cells:
+                # The widest first, or it would go on from a narrower one, and not be timed.
+                for cell in sorted(self._sweep.cells, key=lambda c: -c.n * c.is_plain_vote):
                     self._trial(file, cell)
             curves = self._finish_with_votes(widths)
             wider = {file: self._wider(file, curve) for file, curve in curves.items()}
@@ -122,7 +123,8 @@ class Evaluation:
         """Of the plain vote: all the samples that cost nothing more."""
         needed = self._widest_row(file)
         if not (self._live or self._is_finished_format_1):
-            return max(needed, int(min(file.samples, _FREE_SAMPLES)))
+            free = 0 if file.is_slow_to_vote else int(min(file.samples, _FREE_SAMPLES))
+            return max(needed, free)
         whole = [n for n in self._stored_votes(file) if self._is_stored(file, plain_vote(n))]
         return max([needed, *whole])
 

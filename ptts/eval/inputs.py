@@ -64,6 +64,8 @@ class Input:
         self.scarcest: Job | None = None
         """Under replay, the problem with the fewest recorded samples."""
         self.samples = inf
+        self.is_slow_to_vote = False
+        """Whether a vote runs programs, or compares each essay with each other."""
         # A problem's modelled seconds depend on all that ran beside it.
         beside = [problems.digest, sweep.repeats] if model.get("gpu") else None
         questions, references = [], []
@@ -79,6 +81,7 @@ class Input:
                 self.marks[position]["samples"] = _digest([line.get("samples"), beside])
                 if (samples := len(line.get("samples", ()))) < self.samples:
                     self.scarcest, self.samples = job, samples
+            self.is_slow_to_vote |= bool(problem.question.code) or problem.question.open_ended
             wanted = sweep.timelines
             if problem.id in wanted or not (wanted or len(self.drawn) >= _DEFAULT_TIMELINES):
                 self.drawn.setdefault(problem.id, position)

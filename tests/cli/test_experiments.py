@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 from xml.etree import ElementTree
@@ -11,11 +12,14 @@ import pytest
 
 from ptts.eval.inputs import expanded
 from ptts.eval.report import joined
+from ptts.eval.report.tables import tables
+from ptts.eval.summary_json import read_summary
 from tests.cli.test_eval import HOSTILE, Page, contents, summary, write
 from tests.scripted import ScriptedEngine, says
 
 REPLAY = ("--engine", "replay")
 STORED = Path(__file__).parents[1] / "stored"
+ATTEMPTS_2 = STORED.parent / "eval" / "stored" / "attempts-2"
 
 
 def recording(name, skill=0.6, problems=6, samples=8, about="Q"):
@@ -209,11 +213,12 @@ class TestExtending:
         assert asked == [(position, index) for position in range(2) for index in range(5)]
         assert summary()["rows"][1]["median_seconds"] is None
         run(cli, flags, "2,5", output="fresh")
+        assert all(row["median_seconds"] for row in summary("fresh")["rows"])
         timed = ("tokens_per_second", "median_seconds", "p95_seconds", "prefill_tokens")
         assert figures(without=timed) == figures("fresh", without=timed)
         widened, whole = (
-            {e["position"]: e for e in map(json.loads, lines(folder)[2:])}[0]
-            for folder in ("out", "fresh")
+            {e["position"]: e for e in map(json.loads, own)}[0]
+            for own in (lines()[2:], lines("fresh")[:2])
         )
         assert widened["timeline"] == whole["timeline"]
         assert widened["result"] | {"usage": 0} == whole["result"] | {"usage": 0}
@@ -235,6 +240,16 @@ class TestExtending:
         race = ["eval", "recording.jsonl", *REPLAY, "-n", 4, "--strategy", "race", "-o", "eval"]
         assert "before the rule of race changed" in cli(*race).stderr
         assert cli(*race, "--repeats", 2).exit_code == 2
+
+
+def test_a_stored_folder_of_several_files_is_known_to_be_done(cli, tmp_path):
+    shutil.copytree(ATTEMPTS_2, tmp_path, dirs_exist_ok=True)
+    before, rows = lines("eval"), summary("eval")["rows"]
+    assert cli("eval", "--config", "eval.toml").exit_code == 0
+    assert lines("eval") == before
+    for old, new in zip(rows, summary("eval")["rows"], strict=True):
+        numbers = {key: value for key, value in old.items() if not isinstance(value, dict)}
+        assert {key: new[key] for key in numbers} == pytest.approx(numbers)
 
 
 class TestKeptTraces:
@@ -267,6 +282,15 @@ class TestKeptTraces:
         Path("out/traces/mine.html").touch()
         run(cli, "h.jsonl --engine replay --strategy single --overwrite")
         assert [path.name for path in Path("out/traces").iterdir()] == ["mine.html"]
+
+
+def test_usage_of_tools_and_drafts_is_shown_only_if_there_is_any():
+    [found], _ = read_summary(STORED / "format-1/eval/summary.json")
+    [row] = found.rows
+    used = replace(found, rows=[replace(row, figures={**row.figures, "tool_calls": 1.5})])
+    before, after = ({each.title: each for each in tables([one])} for one in (found, used))
+    assert after.keys() - before.keys() == {"Tools"}
+    assert after["Tools"].rows == [["race", "4", "1.5", "-", "-"]]
 
 
 class TestReport:
@@ -313,7 +337,9 @@ class TestReport:
             ]
 
     @pytest.mark.usefixtures("undrawn")
-    @pytest.mark.parametrize("stored", sorted(STORED.glob("*/eval")), ids=lambda p: p.parent.name)
+    @pytest.mark.parametrize(
+        "stored", [*sorted(STORED.glob("*/eval")), ATTEMPTS_2 / "eval"], ids=lambda p: p.parent.name
+    )
     def test_a_stored_summary_opens_whole(self, cli, stored):
         assert cli("report", stored, "-o", "joined").exit_code == 0
         header, *rows = table("joined/rows.csv")

@@ -172,8 +172,12 @@ def _models_apart(runs: list[Run], folders: Sequence[str]) -> list[Run]:
             (run.model, run.benchmark, row.title) for run in runs for row in run.findings.rows
         )
         doubled = {model for (model, _, _), times in cells.items() if times > 1}
+        kinds = Counter(
+            model for model, _ in {(r.model, m) for r, m in zip(runs, marks, strict=True)}
+        )
+        doubled &= {model for model, count in kinds.items() if count > 1}
         runs = [
-            run._replace(model=f"{run.model} ({mark})") if mark and run.model in doubled else run
+            run._replace(model=f"{run.model} ({mark})") if run.model in doubled else run
             for run, mark in zip(runs, marks, strict=True)
         ]
     return runs
