@@ -42,7 +42,7 @@ class UserFunctions:
     """Calls the functions of one run. Async ones run on `loop`, or else on one kept for them."""
 
     def __init__(self, timeout: float, loop: asyncio.AbstractEventLoop | None = None) -> None:
-        self._timeout, self._loop = timeout, loop
+        self._timeout, self.loop = timeout, loop
         self._threads = asyncio.Semaphore(_MOST_THREADS)
 
     async def call_all(
@@ -55,7 +55,7 @@ class UserFunctions:
             async with self._threads:
                 values = [await self._in_time(_on_a_thread(function, each)) for each in calls]
         if values and all(map(isawaitable, values)):
-            loop = self._loop or _own_loop(os.getpid()).loop
+            loop = self.loop or _own_loop(os.getpid()).loop
             values = await self._in_time(asyncio.run_coroutine_threadsafe(_await_all(values), loop))
         return [value.tolist() if hasattr(value, "tolist") else value for value in values]
 

@@ -50,7 +50,7 @@ class Grader(ABC):
     def answer_of(self, sample: Sample, thinking: Thinking = ANY_THINKING) -> str | None:
         """That of a whole recorded sample, in canonical form."""
         if sample.answer_in_text:
-            reply = thinking.split(sample.text or "").reply
+            reply = thinking.split(sample.own_text).reply
             return self.extract(reply, truncated=sample.truncated)
         return None if sample.answer is None else self.canonical(sample.answer)
 

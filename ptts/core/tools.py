@@ -2,6 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
+from asyncio import AbstractEventLoop
 from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
@@ -92,6 +93,10 @@ class Tool(ABC):
         The tool's own failure or timeout is a result that is not `ok`. Raising is for a broken
         sandbox or server, and becomes the problem's `error`.
         """
+
+    def on_loop(self, loop: AbstractEventLoop) -> "Tool":
+        """For a run whose caller has an event loop, on which a user's async function belongs."""
+        return self
 
     def warm(self) -> None:
         """A call is likely to come. This must return at once."""

@@ -1,6 +1,6 @@
 """What a recording says of its traces, however they are played."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import nan
@@ -11,17 +11,19 @@ from ptts.core.errors import UsageError
 from ptts.core.families import thinking_of
 from ptts.core.options import Configurable, option, parse_options
 from ptts.core.problem import Question
-from ptts.core.recording import RecordedTrial, Recording, Sample
+from ptts.core.recording import RecordedCall, RecordedTrial, Recording, Sample
 from ptts.core.sampling import Sampling, derive_seed
 from ptts.core.thinking import Parts
 from ptts.core.tokens import Statistics, Tokens
-from ptts.core.tools import ToolCall
+from ptts.core.tools import ToolCall, ToolResult
 from ptts.engines import ENGINES
 from ptts.engines.loading import ModelSpec
+from ptts.engines.tool_formats import without_calls
 from ptts.runtime.context import PAPER_SCALE
 from ptts.runtime.exchange import Exchange
 from ptts.runtime.problem_state import ProblemState
 from ptts.runtime.source import Finish, Generation, Piece, Place, StartRequest, ToolMode
+from ptts.runtime.token_times import TokenTimes
 
 # What each sample must hold for a recording to have a feature.
 _SAMPLE_FIELDS = {
@@ -95,6 +97,7 @@ class RecordedSource:
             for feature, name in _SAMPLE_FIELDS.items()
             if all(getattr(sample, name) is not None for sample in recording.samples)
         )
+        self.has_calls = any(sample.exchanges for sample in recording.samples)
         if ignored := sorted(problem.run.sampling.keys() - {"max_tokens"}):
             problem.note(f"a recording is as it was sampled, whatever {' and '.join(ignored)} say")
         self._undrawn = list(recording.samples)
@@ -118,6 +121,16 @@ class RecordedSource:
             _refuse(f"more than its {len(self.recording.samples)} samples")
         return [self._undrawn.pop() for _ in range(count)]
 
+    def bill_calls(self, calls: Iterable[RecordedCall]) -> None:
+        """As a live run of these samples would, in which equal calls shared an execution."""
+        usage, seconds = self.problem.usage, {}
+        for call in calls:
+            usage.tool_calls += 1
+            if call.execution is not None:
+                seconds[call.execution] = call.seconds
+        usage.tool_executions += len(seconds)
+        usage.tool_seconds = round(usage.tool_seconds + sum(seconds.values()), 6)
+
 
 class Recorded:
     """The half of a `Generation` that reads a sample."""
@@ -125,6 +138,7 @@ class Recorded:
     prompt_ids: Sequence[int] = ()
     inserted: Sequence[range] = ()
     exchanges: Sequence[Exchange] = ()
+    """Those that it has come to. Their spans are empty: a recording has only sampled tokens."""
     offered: Sequence[ToolCall] = ()
     was_read = False
     said: str | None = None
@@ -179,11 +193,50 @@ class Recorded:
         sample = self._sample
         if sample.text is None and length == sample.tokens:
             return sample.answer or ""
-        return sample.part(0, length)
+        return (sample.text or "")[: sample.characters(length)]
+
+    def own_text(self, length: int) -> str:
+        sample = self._sample
+        return sample.part(0, length, last_turn=True) if sample.exchanges else self.text(length)
+
+    def calls_made(self, length: int) -> list[RecordedCall]:
+        """By a trace that has been stopped at this length, perhaps while it waited for them."""
+        return [
+            call
+            for at, exchange in enumerate(self._sample.exchanges)
+            for call in exchange.calls
+            if call.tokens < length + (at < len(self.exchanges))
+        ]
+
+    @property
+    def _next_exchange(self) -> int:
+        """The length at which the first that it has not come to is due; else its end."""
+        coming = self._sample.exchanges[len(self.exchanges) :]
+        return coming[0].tokens if coming else self._sample.tokens
+
+    def _wait_for_tools(self, times: TokenTimes, length: int) -> None:
+        """Put all the waits on the clock that lie before the token which gives it this length."""
+        for each in self._sample.exchanges[len(self.exchanges) :]:
+            if (at := each.tokens) >= length:
+                return
+            began, made = times.time_of(at), [times.time_of(call.tokens) for call in each.calls]
+            exchange = Exchange(
+                span=range(at, at),
+                answered=[
+                    (ToolCall(c.name, c.arguments), ToolResult(c.output, c.ok)) for c in each.calls
+                ],
+                waits=[(time, time + c.latency) for time, c in zip(made, each.calls, strict=True)],
+                ended=began + each.wait,
+                stands_for=each.stands_for,
+                new_turn=each.new_turn,
+            )
+            self.exchanges = [*self.exchanges, exchange]
+            if each.wait:
+                times.add_pass(exchange.ended + 1, at, at + 1)
 
     def parts(self, length: int) -> Parts:
-        thinking, text = self._source.model.thinking, self.text(length)
-        parts, whole = thinking.split(text), thinking.split(self._sample.text or "")
+        thinking, text = self._source.model.thinking, self.own_text(length)
+        parts, whole = thinking.split(text), thinking.split(self._sample.own_text)
         # Where the recorded text lacks the opening marker, only its end shows that it thinks.
         if (
             whole.thought
@@ -201,7 +254,10 @@ class Recorded:
     def _answer(self) -> str | None:
         sample, grader = self._sample, self._source.problem.grader
         if self.length < sample.tokens:
-            return grader.extract(self.parts(self.length).reply, truncated=self.finish == "cutoff")
+            reply = self.parts(self.length).reply
+            if sample.exchanges and not self._source.problem.question.code:
+                reply = without_calls(reply)
+            return grader.extract(reply, truncated=self.finish == "cutoff")
         return grader.answer_of(sample, self._source.model.thinking)
 
     @property

@@ -9,7 +9,7 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import nullcontext
 
-from ptts.core.recording import Recording
+from ptts.core.recording import RecordedCall, Recording
 from ptts.core.tokens import Condition, Watch
 from ptts.engines.loading import ModelSpec
 from ptts.engines.modelled.model import ModelledGpu
@@ -68,9 +68,13 @@ class ReplaySource(RecordedSource):
         return generations
 
     async def close(self) -> None:
+        calls: list[RecordedCall] = []
         for generation in self.generations:
             self.problem.bill(generation.place, tokens := max(generation.length, generation.played))
             self.model.generated_tokens += tokens
+            if self.has_calls:
+                calls += generation.calls_made(tokens)
+        self.bill_calls(calls)
         self.model.room.release()
 
 
@@ -89,6 +93,7 @@ class ReplayGeneration(Recorded):
         self._halt = None if halt is None else new_watch(halt)
         self._target = self._end if limit is None else min(self.length + limit, self._end)
         if (halt is None and not self._is_watched) or self.length == self._target:
+            self._wait_for_tools(times, self._target)
             self._stop(self._target)
         else:
             self.finish = None
@@ -100,9 +105,13 @@ class ReplayGeneration(Recorded):
         if (played := self._times.length_at(self._source.playback.time)) < self.length:
             self.length, self.finish = played, None
             self._source.playback.watched[self] = None
+            if self.exchanges:  # the waits ahead would make its frontier too late
+                self._times.cut(self._times.time_of(played))
+                self.exchanges = [each for each in self.exchanges if each.span.start < played]
+            self._wait_for_tools(self._times, played + 1)
 
     def play_to(self, time: int) -> None:
-        stop = min(self._times.length_at(time), self._target)
+        stop = min(self._times.length_at(time), self._target, self._next_exchange)
         try:
             hit = self._halt and first_hit(self._halt, self.tokens, self.length, stop)
         except Exception as error:
@@ -112,6 +121,9 @@ class ReplayGeneration(Recorded):
         if hit or stop == self._target:
             del self._source.playback.watched[self]
             self._stop(hit or stop)
+        elif stop == self._next_exchange:
+            self._wait_for_tools(self._times, stop + 1)
+            self.play_to(time)
 
     def pause(self, paused: bool) -> None:
         """The playback keeps it within the budget."""

@@ -76,6 +76,9 @@ class Export:
         if self.only_correct:
             self._left_out["samples that are not right"] += right.count(False)
             samples = [sample for sample, is_right in zip(samples, right, strict=True) if is_right]
+        # As one reply, it would teach a model to write its tools' output itself.
+        self._left_out["samples that call tools"] += sum(bool(each.exchanges) for each in samples)
+        samples = [sample for sample in samples if not sample.exchanges]
         # A model that learns from a reply that breaks off learns to break off.
         whole = [sample for sample in samples if self._is_whole(sample)]
         self._left_out["samples that are cut off or empty"] += len(samples) - len(whole)

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import count
+from itertools import compress, count
 from weakref import WeakKeyDictionary
 
 from ptts.core.needs import Needs
 from ptts.core.options import option
 from ptts.core.problem import Problem
 from ptts.core.recording import RecordedTrial, Recording, Sample
+from ptts.eval.recorded_calls import recorded_exchanges
 from ptts.files.journal import Entry
 from ptts.files.problem_journal import ProblemJournal
 from ptts.files.recordings import read_recording
@@ -50,12 +51,12 @@ class Recorder(Strategy):
         probes: dict[Trace, list[str | None]] = {trace: [] for trace in traces}
         for depth in count(every, every) if every else ():
             await ctx.wait(traces, until=depth)
-            if not (open_ := [t for t in traces if t.length > depth or not t.finished]):
+            if not (open_ := [t for t in traces if t.own_length > depth or not t.finished]):
                 break
             for trace, answer in zip(open_, await ctx.probe(open_, at=depth), strict=True):
                 probes[trace].append(answer)
         await ctx.wait(traces)
-        samples = [self._sample(trace, probes[trace] if every else None) for trace in traces]
+        samples = [self._sample(ctx, trace, probes[trace] if every else None) for trace in traces]
         if self.trials:
             tries = [ctx.branch(self._tried, *each) for each in zip(traces, samples, strict=True)]
             samples = await ctx.join(tries)
@@ -81,23 +82,26 @@ class Recorder(Strategy):
         trials: list[RecordedTrial] = []
         while len(trials) < self.trials and (trial := await ctx.trial(trace)):
             confidence = round(trial.confidence, _TRIAL_DECIMALS)
-            trials.append(RecordedTrial(trial.length, trial.answer, confidence))
+            trials.append(RecordedTrial(trial.own_length, trial.answer, confidence))
         return replace(sample, trials=trials)
 
-    def _sample(self, trace: Trace, probes: list[str | None] | None) -> Sample:
+    def _sample(self, ctx: Context, trace: Trace, probes: list[str | None] | None) -> Sample:
         sample = Sample(
-            tokens=trace.length,
+            tokens=trace.own_length,
             answer=trace.answer,
             text=trace.text,
             truncated=trace.truncated,
             probes=probes,
+            exchanges=recorded_exchanges(trace, ctx.earlier_samples),
         )
         if not self.confidences:
             return sample
         return replace(
             sample,
-            logprobs=[round(logprob, _DECIMALS) for logprob in trace.logprobs],
-            confidences=[round(token.confidence, _DECIMALS) for token in trace.tokens()],
+            logprobs=[
+                round(logprob, _DECIMALS) for logprob in compress(trace.logprobs, trace.mask)
+            ],
+            confidences=[round(confidence, _DECIMALS) for confidence in trace.confidences],
         )
 
 

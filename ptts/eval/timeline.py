@@ -1,6 +1,7 @@
 """What became of each trace of one problem, in a form that can be saved and drawn."""
 
-from typing import Literal, TypedDict
+import json
+from typing import Literal, NotRequired, TypedDict
 
 from ptts.runtime.trace import Trace
 from ptts.scheduler.dispatcher import Outcome
@@ -11,6 +12,14 @@ _TRACE_CHARACTERS = 240
 _REPLY_CHARACTERS = 4000
 
 
+class DrawnCall(TypedDict):
+    made: int
+    due: int
+    ok: bool
+    call: str
+    output: str
+
+
 class Lane(TypedDict):
     parent: int | None
     """The lane that it was forked from."""
@@ -18,6 +27,7 @@ class Lane(TypedDict):
     fate: Fate
     answer: str | None
     ending: str
+    calls: NotRequired[list[DrawnCall]]
 
 
 class Timeline(TypedDict):
@@ -49,6 +59,9 @@ def timeline(outcome: Outcome) -> Timeline:
         )
         for lane, trace in enumerate(traces)
     ]
+    for lane, trace in zip(lanes, traces, strict=True):
+        if calls := _calls(trace):
+            lane["calls"] = calls
     return Timeline(
         id=problem.id,
         question=problem.question.text,
@@ -61,6 +74,27 @@ def timeline(outcome: Outcome) -> Timeline:
         sequential_tokens=result.usage.sequential_tokens,
         lanes=lanes,
     )
+
+
+def _calls(trace: Trace) -> list[DrawnCall]:
+    """Without those that it inherited, which its parent's lane shows."""
+    inherited = trace.lineage[-2][1] if len(trace.lineage) > 1 else 0
+    return [
+        DrawnCall(
+            made=made,
+            due=due,
+            ok=result.ok,
+            call=_start(f"{call.name} {json.dumps(dict(call.arguments), ensure_ascii=False)}"),
+            output=_start(result.text),
+        )
+        for exchange in trace.exchanges
+        if exchange.span.start >= inherited
+        for (call, result), (made, due) in zip(exchange.answered, exchange.waits, strict=True)
+    ]
+
+
+def _start(text: str) -> str:
+    return text if len(text) <= _TRACE_CHARACTERS else text[:_TRACE_CHARACTERS] + "…"
 
 
 def _fate(trace: Trace, right: bool | None, *, forked: bool) -> Fate:

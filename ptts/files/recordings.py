@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
 from itertools import pairwise
 from typing import Any
 
@@ -9,6 +10,7 @@ from ptts.core.errors import UsageError
 from ptts.core.problem import Problem
 from ptts.core.recording import RECORDING_FORMAT, RecordedTrial, Recording, Sample
 from ptts.files.code import code_fields
+from ptts.files.exchanges import read_exchanges
 from ptts.files.kept_fields import CARRIED
 from ptts.files.row import Row, as_text, fold, shown
 
@@ -46,7 +48,7 @@ def recording_line(problem: Problem) -> dict[str, Any]:
     """What reads back as this very problem, with its recording if it has one."""
     question, recording = problem.question, problem.recording
     line: dict[str, Any] = {
-        "format": RECORDING_FORMAT,
+        "format": RECORDING_FORMAT if recording and _has_calls(recording) else 1,
         "id": problem.id,
         "problem": question.text,
         "answer": problem.answer,
@@ -74,6 +76,10 @@ def recording_line(problem: Problem) -> dict[str, Any]:
     return line
 
 
+def _has_calls(recording: Recording) -> bool:
+    return any(sample.exchanges for sample in recording.samples)
+
+
 def _look_like_samples(given: Any) -> bool:
     """Other files use the name too, for completions or for a program's example inputs."""
     first = given[0] if isinstance(given, list | tuple) and given else None
@@ -91,6 +97,8 @@ def _sample_fields(sample: Sample) -> dict[str, Any]:
             fields[name] = value if name in ("text", "reward") else list(value)
     if sample.trials is not None:
         fields["trials"] = list(map(list, sample.trials))
+    if sample.exchanges:
+        fields["exchanges"] = list(map(asdict, sample.exchanges))
     return fields
 
 
@@ -126,6 +134,7 @@ def _own_sample(given: Any) -> Sample:
         reward=None if reward is None else _number("reward", reward),
         logprobs=_per_token("logprobs", given.get("logprobs"), tokens),
         confidences=_per_token("confidences", given.get("confidences"), tokens),
+        exchanges=read_exchanges(given.get("exchanges"), tokens, text or ""),
     )
 
 

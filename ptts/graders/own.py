@@ -151,7 +151,7 @@ class OwnGrader(Grader):
 
     def answer_of(self, sample: Sample, thinking: Thinking = ANY_THINKING) -> str | None:
         if "extract" in self._parts and sample.text is not None:
-            return self.extract(thinking.split(sample.text).reply, truncated=sample.truncated)
+            return self.extract(thinking.split(sample.own_text).reply, truncated=sample.truncated)
         return super().answer_of(sample, thinking)
 
     async def prepare(self, ctx: Context) -> None:

@@ -30,11 +30,12 @@ from ptts.rl.unfinished import (
     were_cut,
     with_markers,
 )
+from ptts.solver.rollout import response_to
 
 log = logging.getLogger("ptts")
 
 # What TRL and our own hook pass beside the data set's columns.
-_NOT_COLUMNS = ("completion_ids", "environments", "ptts_ending", "ptts_text")
+_NOT_COLUMNS = ("completion_ids", "environments", "ptts_ending", "ptts_text", "ptts_calls")
 _PARSED_THINKING = {"reasoning_content", "thinking"}
 
 
@@ -56,7 +57,11 @@ def trl_reward(
     thinking = _thinking(thinking_markers)
     if endings := columns.get("ptts_ending"):
         texts = columns.get("ptts_text") or map(_text_of, completions)
-        said = [Response(text, end != "end") for text, end in zip(texts, endings, strict=True)]
+        calls = columns.get("ptts_calls") or [0] * len(prompts)
+        said = [
+            Response(response_to(problem.question, text, text if called else None), end != "end")
+            for problem, text, called, end in zip(problems, texts, calls, endings, strict=True)
+        ]
     else:
         said = _trl_responses(problems, prompts, completions, columns, thinking)
     return [

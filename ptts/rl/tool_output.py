@@ -18,7 +18,10 @@ _TURNS = [
 ]
 # A response may be cut off within the output.
 _OUTPUT = r"(?P<output>\s*(?:```output\n.*?(?:^```|\Z)|<interpreter>.*?(?:</interpreter>|\Z)))?"
-_CELLS = [re.compile(f"(?P<cell>{s.pattern}){_OUTPUT}", _FLAGS) for s in (RETOOL, OPENMATH, FENCES)]
+_CELLS = [
+    re.compile(f"(?P<cell>{s.pattern.pattern}){_OUTPUT}", _FLAGS)
+    for s in (RETOOL, OPENMATH, FENCES)
+]
 
 
 def last_turn(response: str) -> str:

@@ -24,6 +24,7 @@ _THE_TRAINERS = {
     "group_reward": "reward_funcs",
     "advantage": "scale_rewards",
 }
+_THE_SOLVERS = ("tools", "tool_format")
 # They choose among samples, which would flatter an evaluation.
 _ONLY_IN_TRAINING = ("oversample", "strategy", "options", "aggregator", "verifier")
 
@@ -35,16 +36,20 @@ def trl_rollout_func(
 
     A group that gets equal rewards from the trainer's functions is sampled anew, up to `refill`
     times. Evaluation is plain sampling. A solver of your own is given the trainer's weights
-    whenever they have changed. Without one, the trainer's colocated vLLM is used.
+    whenever they have changed. Without one, the trainer's colocated vLLM is used, with any
+    `tools` and `tool_format` that are given here.
     """
     for name in settings.keys() & _THE_TRAINERS:
         raise UsageError(f"{name} is the trainer's to decide: set its {_THE_TRAINERS[name]}")
+    if solver and not settings.keys().isdisjoint(_THE_SOLVERS):
+        raise UsageError("give the tools and their format to your Solver")
     return _Hook(solver, whole_number("refill", refill, 0), settings)
 
 
 class _Hook:
     def __init__(self, solver: Solver | None, refill: int, settings: dict[str, Any]) -> None:
         self._solver, self._borrows = solver, solver is None
+        self._tools = {name: settings.pop(name) for name in _THE_SOLVERS if name in settings}
         self._refill, self._settings = refill, settings
         self._synced_at: int | None = None
         self._calls = count()
@@ -69,6 +74,8 @@ class _Hook:
             if len(attempts) > refill:
                 break
             open_rows = trl_trainer.without_signal(trainer, examples, rows, open_rows)
+        if getattr(trainer, "tools", None) and any(row.calls for row in rows):
+            raise UsageError("a trainer with tools of its own drops env_mask: give it none")
         _log(trainer, attempts)
         return {
             "prompt_ids": [row.prompt_ids.tolist() for row in rows],
@@ -97,7 +104,7 @@ class _Hook:
             yield from zip(runs, solver.rollouts(problems, n=n, seed=seed, **settings), strict=True)
 
     def _ready(self, trainer: Any) -> Solver:
-        solver = self._solver = self._solver or _on_trainers_vllm(trainer)
+        solver = self._solver = self._solver or _on_trainers_vllm(trainer, self._tools)
         wanted = getattr(trainer.args, "chat_template_kwargs", None)
         if wanted and wanted != solver.template_args:
             raise UsageError(f"to prompt as the trainer does, give Solver template_args={wanted}")
@@ -151,12 +158,12 @@ def _rows(group: Group, n: int, pad_id: int) -> list[Rollout]:
     return rows + [blank] * (n - len(rows))
 
 
-def _on_trainers_vllm(trainer: Any) -> Solver:
+def _on_trainers_vllm(trainer: Any, tools: dict[str, Any]) -> Solver:
     if (llm := getattr(getattr(trainer, "vllm_generation", None), "llm", None)) is None:
         raise UsageError('pass a Solver, or set use_vllm=True and vllm_mode="colocate"')
     if trainer.args.vllm_enable_sleep_mode:
         raise UsageError("TRL wakes its vLLM only for its own sampling: turn its sleep mode off")
-    return Solver(llm, instruction="", template_args=trainer.args.chat_template_kwargs)
+    return Solver(llm, instruction="", template_args=trainer.args.chat_template_kwargs, **tools)
 
 
 def _log(trainer: Any, attempts: Sequence[Sequence[Group]]) -> None:
@@ -165,5 +172,7 @@ def _log(trainer: Any, attempts: Sequence[Sequence[Group]]) -> None:
     if metrics is not None:
         figures = report([group for groups in attempts for group in groups])
         metrics["ptts/refills"].append(sum(map(len, attempts[1:])))
+        if calls := sum(group.usage.tool_calls for groups in attempts for group in groups):
+            metrics["ptts/tool_calls"].append(calls)
         for name in ("generated_tokens", "tokens_saved", "length_bias"):
             metrics[f"ptts/{name}"].append(getattr(figures, name))

@@ -18,7 +18,11 @@ Example = Mapping[str, Any]
 
 def columns_of(rows: Sequence[Rollout]) -> dict[str, list[Any]]:
     """What the reward functions get from the hook, beside the data set's columns."""
-    return {"ptts_ending": [row.ending for row in rows], "ptts_text": [row.text for row in rows]}
+    return {
+        "ptts_ending": [row.ending for row in rows],
+        "ptts_text": [row.text if row.last_turn is None else row.last_turn for row in rows],
+        "ptts_calls": [len(row.calls) for row in rows],
+    }
 
 
 def leave_out_pruned_rows(trainer: Any) -> None:

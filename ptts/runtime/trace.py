@@ -7,7 +7,7 @@ import numpy as np
 
 from ptts.core.tokens import Token
 from ptts.core.tools import ToolCall
-from ptts.runtime.exchange import Exchange, own_length, own_spans
+from ptts.runtime.exchange import Exchange, own_length, own_spans, own_text
 from ptts.runtime.source import Generation, Place
 from ptts.runtime.trace_state import Status, TraceState
 
@@ -150,6 +150,22 @@ class Trace:
         # Those that were given have zeros.
         total = np.frombuffer(getattr(tokens, statistic)[:length], np.float32).sum(dtype=float)
         return float(total) / max(length - given, 1)
+
+    @property
+    def own_text(self) -> str:
+        """Not public. Its last turn, without any tool's output."""
+        text, exchanges = self.text, self.exchanges
+        edges = sorted({edge for each in exchanges for edge in (each.span.start, each.span.stop)})
+        at = {edge: len(self.text_at(edge)) for edge in edges} | {0: 0, self.length: len(text)}
+        return own_text(exchanges, self.length, "", lambda a, b: text[at.get(a) : at.get(b)])
+
+    def text_at(self, length: int) -> str:
+        """Not public. Its text when it had an earlier length."""
+        return self._generation.text(min(length, self.length))
+
+    def time_at(self, length: int) -> int:
+        """Not public. When it came to have an earlier length."""
+        return self._state.times.time_of(length)
 
     def latest_tokens(self) -> Sequence[Token]:
         """Not public. Those that it has sampled since it last started or resumed."""

@@ -98,7 +98,7 @@ class Collector:
         """The group and the stragglers."""
         if not isinstance(self._strategy, FirstN):
             return tips, []
-        first = set(sorted(tips, key=lambda t: (not t.finished, t.length))[: self._strategy.n])
+        first = set(sorted(tips, key=lambda t: (not t.finished, t.own_length))[: self._strategy.n])
         return [t for t in tips if t in first], [t for t in tips if t not in first]
 
 

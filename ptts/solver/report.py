@@ -45,11 +45,12 @@ class Ledger:
             sums["trained_tokens"] += sum(each.mask.tobytes().count(1) for each in group.rollouts)
         for each in (*group.rollouts, *group.stragglers):
             sums["undecided"] += each.undecided
+            length = each.length - each.tool_tokens
             if each.ending == "pruned":
-                self._cut[each.length] += 1
-                sums["tokens_saved_at_most"] += group.max_tokens - each.length
+                self._cut[length] += 1
+                sums["tokens_saved_at_most"] += group.max_tokens - length
             else:
-                self._whole[each.length] += 1
+                self._whole[length] += 1
 
     def report(self) -> Report:
         whole, cut, sums = self._whole, self._cut, self._sums

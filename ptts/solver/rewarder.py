@@ -5,7 +5,7 @@ import logging
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any, Literal
 
 from ptts.concurrency.functions import UserFunctions
@@ -17,7 +17,7 @@ from ptts.graders import AllGraders
 from ptts.runtime.equivalence import AnswerClasses
 from ptts.solver.advantages import SCALES, Advantage, advantages
 from ptts.solver.reward_function import RewardFunction, with_reward
-from ptts.solver.rollout import Group, Rollout
+from ptts.solver.rollout import Group, Rollout, response_to
 
 log = logging.getLogger("ptts")
 
@@ -112,7 +112,8 @@ class Rewarder:
 
     def _reward_for(self, problem: Problem) -> Callable[[Rollout], Awaitable[Any]]:
         if function := self._of_one:
-            return lambda rollout: self._call(function.bound(problem, rollout.text))
+            said = partial(response_to, problem.question)
+            return lambda each: self._call(function.bound(problem, said(each.text, each.last_turn)))
         grader = self._grader(problem)
 
         async def verdict(answer: str | None) -> bool | None:

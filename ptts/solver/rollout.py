@@ -8,7 +8,10 @@ from dataclasses import dataclass, field
 from math import isclose
 from typing import Literal, Self
 
+from ptts.core.problem import Question
 from ptts.core.result import Usage
+from ptts.core.tool_format import Answered
+from ptts.engines.tool_formats import without_calls
 from ptts.runtime.trace import Trace
 
 
@@ -27,6 +30,7 @@ class Rollout:
     weights_versions: array[int]
     """For each token, how often the solver's weights had been updated when it was sampled."""
     text: str
+    """With any tool's output."""
     ending: Literal["end", "length", "pruned"]
     answer: str | None = None
     reward: float | None = None
@@ -39,6 +43,12 @@ class Rollout:
     advantage: float = 0.0
     token_advantages: array[float] | None = None
     """For a leaf that shares tokens with others: the mean advantage of the leaves below each."""
+    calls: Answered = ()
+    """Each tool call with its result."""
+    tool_tokens: int = 0
+    """Those that were inserted for tools: their output, and the markup around it."""
+    last_turn: str | None = None
+    """Where there were any: the model's own text in its last turn, which is what is rewarded."""
 
     @classmethod
     def of(
@@ -50,7 +60,7 @@ class Rollout:
         of_tokens = array("i")
         for version, start in [(versions, 0)] if isinstance(versions, int) else versions:
             of_tokens[start:] = array("i", [version]) * (length - start)
-        prompt_ids = trace.prompt_ids
+        prompt_ids, exchanges = trace.prompt_ids, trace.exchanges
         return cls(
             prompt_ids=array("i", prompt_ids),
             completion_ids=array("i", trace.ids if prompt_ids else ()),
@@ -60,6 +70,9 @@ class Rollout:
             text=trace.text,
             ending="pruned" if pruned else "length" if trace.truncated else "end",
             answer=None if pruned else trace.answer,
+            calls=tuple(pair for exchange in exchanges for pair in exchange.answered),
+            tool_tokens=length - trace.own_length,
+            last_turn=trace.own_text if exchanges else None,
         )
 
     @property
@@ -70,6 +83,13 @@ class Rollout:
     def weights_version(self) -> int:
         """That of its first token, which is the oldest."""
         return self.weights_versions[0] if self.weights_versions else 0
+
+
+def response_to(question: Question, text: str, last_turn: str | None) -> str:
+    """What a reward is given of a rollout. A cell stays only where the answer is a program."""
+    if last_turn is None:
+        return text
+    return last_turn if question.code else without_calls(last_turn)
 
 
 @dataclass(frozen=True, kw_only=True)

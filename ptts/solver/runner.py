@@ -146,7 +146,8 @@ class Runner:
         """A deadline counts from `asked_at`, by `monotonic`, or else from each problem's start."""
         self.check_open()
         self.models.check(plan)
-        tools = self._toolbox.use(plan, self.model, self.models.by_role)
+        loop = functions.loop if functions else None
+        tools = self._toolbox.use(plan, self.model, self.models.by_role, loop)
         self.say_once(plan.verifier_name and f"Verifier: {plan.verifier_name}.")
         asked = self.sampling(sampling or {})
         if not self.models.spec.entry.recorded:

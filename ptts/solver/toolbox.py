@@ -1,5 +1,6 @@
 """A solver's tools, and whether a plan and the models can use them."""
 
+from asyncio import AbstractEventLoop
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
@@ -32,7 +33,9 @@ class Toolbox:
             check_tool_format(format, [tool.spec for tool in self._tools])
             self._stack = self._stack.pop_all()
 
-    def use(self, plan: Plan, main: Any, models: Mapping[str, LiveModel]) -> ToolUse | None:
+    def use(
+        self, plan: Plan, main: Any, models: Mapping[str, LiveModel], loop: AbstractEventLoop | None
+    ) -> ToolUse | None:
         """What a run gets. `models` are as in `Models.by_role`."""
         _check_plan(plan, has_tools=bool(self._tools))
         if not self._tools:
@@ -41,7 +44,8 @@ class Toolbox:
         if n_of(plan.strategy) > 1:
             check_writes(specs)
         default = "async-lm" if options.results == "interrupt" else None
-        use = ToolUse(self._tools, self._format or default, options)
+        tools = [tool.on_loop(loop) if loop else tool for tool in self._tools]
+        use = ToolUse(tools, self._format or default, options)
         check_features(main.name, main.features, _LOOP, _OWNER)
         for role, model in models.items():
             if role.partition(".")[0] in ("main", *plan.needs.roles):

@@ -1,5 +1,6 @@
 """What a trace can call: the interpreter, a typed Python function, or an MCP server's tools."""
 
+from asyncio import AbstractEventLoop
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
@@ -86,6 +87,9 @@ class _Respecified(Tool):
         self, arguments: Mapping[str, Any], state: State, seed: int
     ) -> tuple[ToolResult, State]:
         return await self._tool.run(arguments, state, seed)
+
+    def on_loop(self, loop: AbstractEventLoop) -> Tool:
+        return _Respecified(self._tool.on_loop(loop), self.spec)
 
     def warm(self) -> None:
         self._tool.warm()

@@ -3,7 +3,9 @@
 import inspect
 import json
 import re
+from asyncio import AbstractEventLoop
 from collections.abc import Callable, Mapping
+from copy import copy
 from functools import partial
 from time import monotonic
 from typing import Annotated, Any
@@ -56,6 +58,11 @@ class FunctionTool(Tool):
                 f"timed out after {self._timeout:g} s" if late else origins_only(describe(error))
             )
             return ToolResult(f"Error: {reason}", ok=False), state
+
+    def on_loop(self, loop: AbstractEventLoop) -> Tool:
+        other = copy(self)
+        other._functions = UserFunctions(self._timeout, loop)  # noqa: SLF001
+        return other
 
     def _bound(self, checked: BaseModel) -> Callable[[], Any]:
         positional, named = [], {}

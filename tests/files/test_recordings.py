@@ -89,8 +89,8 @@ def test_probes_need_their_spacing():
 
 
 def test_a_newer_format_is_refused():
-    with pytest.raises(UsageError, match=r"has format 2.*Upgrade"):
-        recorded(format=2, samples=[{"unheard of": 1}])
+    with pytest.raises(UsageError, match=r"has format 3.*Upgrade"):
+        recorded(format=3, samples=[{"unheard of": 1}])
 
 
 def test_scout_as_published(tmp_path):

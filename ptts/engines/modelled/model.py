@@ -139,6 +139,9 @@ class ModelledSource(RecordedSource):
             )
         self.playback: PacedPlayback = PacedPlayback(model.pace)
         self.queue = model.scheduler.enter(problem.run, self.length_scale)
+        self._traces: list[ModelledGeneration] = []
+        if self.has_calls:
+            problem.note("the modelled GPU leaves out tools' time, and the cache that output takes")
         self._began = model.seconds
         self._ended: float | None = None
         model.pace.problems.add(self.playback)
@@ -148,6 +151,7 @@ class ModelledSource(RecordedSource):
         generations = [ModelledGeneration(self, sample, at, self.prompt) for at, sample in drawn]
         for generation in generations:
             generation.probe_at = start.probe_at
+        self._traces += generations
         return generations
 
     async def close(self) -> None:
@@ -156,6 +160,7 @@ class ModelledSource(RecordedSource):
         with gpu.pace.counting("queueing"):
             await gpu.scheduler.leave(self.queue)
         self.problem.usage.prefill_tokens += meter.prefilled
+        self.bill_calls(call for each in self._traces for call in each.calls_made(each.length))
         self._ended = gpu.seconds
 
     @property
@@ -188,6 +193,8 @@ class ModelledGeneration(ScheduledGeneration, Recorded):
         """Until a probe or a trial is due, or it reaches the time that its strategy waits for."""
         ahead = time - self.frontier()
         stop = self.next_probe
+        if len(self.exchanges) < len(self._sample.exchanges):
+            stop = min(stop, self._next_exchange)
         if "trials" in self._source.problem.run.needs.features and not self.is_aside:
             stop = min([stop, *(at + 1 for at in self._trials if at >= self.length)])
         allowed = (self.clock.budget.reach(inf) if self.clock.budget else inf) - self.frontier()
@@ -207,6 +214,7 @@ class ModelledGeneration(ScheduledGeneration, Recorded):
             self._fail(self._error)
         else:
             has_stopped = output.finish == "limit"
+            self._wait_for_tools(self.times, self.length + count + (not has_stopped))
             self._grow(count, self._finish_at(self.length + count) if has_stopped else None)
 
     def probe(self, place: Place, length: int) -> "ModelledGeneration":
@@ -220,6 +228,7 @@ class ModelledGeneration(ScheduledGeneration, Recorded):
         if self.length == self._end:
             self.finish = self._finish_at(self.length)
             return
+        self._wait_for_tools(self.times, self.length + 1)
         # The scheduler is told how long it may get, and not how long it will.
         most = min(self._source.ceiling, self._source.gpu.capacity.context_length)
         self._submit(clock, most if limit is None else min(self.length + limit, most))

@@ -9,7 +9,7 @@ from ptts.core.errors import UsageError, unknown
 from ptts.core.tool_format import ToolFormat
 from ptts.core.tools import ToolSpec
 from ptts.engines.tool_formats import cells, syntaxes
-from ptts.engines.tool_formats.interrupts import InterruptMarkup
+from ptts.engines.tool_formats.interrupts import BLOCK, InterruptMarkup
 from ptts.engines.tool_formats.parsing import PYTHON
 from ptts.engines.tool_formats.turns import Chat, TurnFormat, turns
 
@@ -77,6 +77,13 @@ def tool_format_of(format: PromptFormat, name: str | None, tools: Sequence[ToolS
     check_tool_format(name, tools)
     name = name or _usual(format, only_python=all(tool.name == PYTHON for tool in tools))
     return TOOL_FORMATS[name](name, format, tuple(tools))
+
+
+def without_calls(reply: str) -> str:
+    """`ToolFormat.without_calls` for a reply that made calls in a format that is not known."""
+    for syntax in cells.RETOOL, cells.OPENMATH, cells.FENCES:
+        reply = syntax.pattern.sub("", reply)
+    return BLOCK.sub("", reply)
 
 
 def _usual(format: PromptFormat, only_python: bool) -> str:

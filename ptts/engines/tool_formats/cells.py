@@ -13,6 +13,7 @@ from ptts.core.tools import ToolCall, ToolSpec
 from ptts.engines.tool_formats.parsing import PYTHON, cell_call, code_of
 from ptts.engines.tool_formats.text import TextWatch, Untrusted, Writer, briefed, missing
 
+_FLAGS = re.DOTALL | re.MULTILINE
 _FENCE = "```"
 _NOTICE = f"{_FENCE}system\n", f"\n{_FENCE}\n"
 
@@ -21,7 +22,7 @@ _NOTICE = f"{_FENCE}system\n", f"\n{_FENCE}\n"
 class CellSyntax:
     cell: tuple[str, str]
     """What stands before and after the code."""
-    pattern: str
+    pattern: re.Pattern[str]
     """For a whole cell, with the group `code`."""
     output: tuple[str, str] = f"\n{_FENCE}output\n", f"\n{_FENCE}\n"
     tags: tuple[str, ...]
@@ -32,19 +33,21 @@ class CellSyntax:
 
 FENCES = CellSyntax(
     cell=(f"{_FENCE}python\n", f"\n{_FENCE}"),
-    pattern=r"(?P<indent> {0,8})```py(?:thon3?)?[ \r]*\n(?P<code>.*?)^(?P=indent)?```",
+    pattern=re.compile(
+        r"(?P<indent> {0,8})```py(?:thon3?)?[ \r]*\n(?P<code>.*?)^(?P=indent)?```", _FLAGS
+    ),
     tags=(_FENCE,),
 )
 QWEN_MATH = replace(FENCES, final_if="boxed")
 RETOOL = CellSyntax(
     cell=(f"<code>\n{_FENCE}python\n", f"\n{_FENCE}\n</code>"),
-    pattern=r"<code>\s*```python[ \r]*\n(?P<code>.*?)```\s*</code>",
+    pattern=re.compile(r"<code>\s*```python[ \r]*\n(?P<code>.*?)```\s*</code>", _FLAGS),
     output=("\n<interpreter>\n", "</interpreter>\n\n"),
     tags=("</code>", "<code>", "<interpreter>", "</interpreter>", _FENCE),
 )
 OPENMATH = CellSyntax(
     cell=("<tool_call>\n", "\n</tool_call>"),
-    pattern=r"<tool_call>(?P<code>(?:(?!<tool_call>).)*?)</tool_call>",
+    pattern=re.compile(r"<tool_call>(?P<code>(?:(?!<tool_call>).)*?)</tool_call>", _FLAGS),
     tags=("</tool_call>", "<tool_call>", _FENCE),
 )
 
@@ -55,7 +58,7 @@ class CellFormat:
     ) -> None:
         self.name, self.tools = name, tools
         self._syntax, self._format = syntax, format
-        self._cell = re.compile(syntax.pattern, re.DOTALL | re.MULTILINE)
+        self._cell = syntax.pattern
         self._writer = Writer(format, syntax.tags)
 
     def prompt(self, question: Question, *, think: bool = True) -> tuple[list[int], str]:

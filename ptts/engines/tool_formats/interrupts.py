@@ -14,7 +14,7 @@ from ptts.engines.tool_formats.parsing import described, python_call, write_pyth
 from ptts.engines.tool_formats.text import TextWatch, Untrusted, Writer, briefed
 
 _CALL, _HEAD, _END, _INTR, _TRAP = _TAGS = "[CALL]", "[HEAD]", "[END]", "[INTR]", "[TRAP]"
-_BLOCK = re.compile(r"\[(CALL|TRAP)\]((?:(?!\[(?:CALL|TRAP)\]).)*?)\[END\]", re.DOTALL)
+BLOCK = re.compile(r"\[(CALL|TRAP)\]((?:(?!\[(?:CALL|TRAP)\]).)*?)\[END\]", re.DOTALL)
 _ID = re.compile(r"[\w.-]{1,64}")
 
 _BRIEFING = """\
@@ -66,7 +66,7 @@ class InterruptMarkup:
         return Insertion(self._writer.ids(parts), "", new_turn=False)
 
     def without_calls(self, reply: str) -> str:
-        return _BLOCK.sub("", reply)
+        return BLOCK.sub("", reply)
 
     def write(self, calls: Sequence[ToolCall]) -> str:
         heads = [f"{call.id} {_HEAD} " if call.id else "" for call in calls]
@@ -90,7 +90,7 @@ class InterruptMarkup:
 
 def _last_block(text: str) -> re.Match[str] | None:
     """One that ends the text, but for the rest of its last token, which may be `][`."""
-    block = _BLOCK.match(text, max(text.rfind(_CALL), text.rfind(_TRAP), 0))
+    block = BLOCK.match(text, max(text.rfind(_CALL), text.rfind(_TRAP), 0))
     return block if block and not re.search(r"\w", text[block.end() :]) else None
 
 
