@@ -10,10 +10,12 @@ if TYPE_CHECKING:
     from ptts.core.needs import Needs
     from ptts.core.options import option
     from ptts.core.result import Result, Usage
+    from ptts.core.tools import ToolCall
     from ptts.judges.base import Judge
     from ptts.runtime.choice import Choice
     from ptts.runtime.context import Context
     from ptts.runtime.plugins import Strategy, Verifier
+    from ptts.runtime.tools.inbox import Inbox
     from ptts.runtime.trace import Trace
     from ptts.solver.api import Solver
     from ptts.tools.settings import tool
@@ -21,12 +23,14 @@ if TYPE_CHECKING:
 __all__ = [
     "Choice",
     "Context",
+    "Inbox",
     "Judge",
     "Needs",
     "PttsError",
     "Result",
     "Solver",
     "Strategy",
+    "ToolCall",
     "Trace",
     "Usage",
     "Verifier",
@@ -38,12 +42,14 @@ __all__ = [
 _HOMES = {
     "Choice": "runtime.choice",
     "Context": "runtime.context",
+    "Inbox": "runtime.tools.inbox",
     "Judge": "judges.base",
     "Needs": "core.needs",
     "PttsError": "core.errors",
     "Result": "core.result",
     "Solver": "solver.api",
     "Strategy": "runtime.plugins",
+    "ToolCall": "core.tools",
     "Trace": "runtime.trace",
     "Usage": "core.result",
     "Verifier": "runtime.plugins",

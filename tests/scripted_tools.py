@@ -16,6 +16,7 @@ class ScriptedTool(Tool):
     def __init__(self, name, reply="done", *, jitter=None, pause=0.0, **spec):
         self.spec = ToolSpec(name, **spec)
         self.started, self.finished, self.cancelled, self.released = [], [], [], []
+        self.wait_for = lambda: True
         self._reply, self._pause = reply, pause
         self._random = None if jitter is None else Random(jitter)
 
@@ -25,6 +26,8 @@ class ScriptedTool(Tool):
             await asyncio.sleep(
                 self._pause + (self._random.random() * 0.003 if self._random else 0)
             )
+            while not self.wait_for():
+                await asyncio.sleep(0.001)
         except asyncio.CancelledError:
             self.cancelled.append(arguments)
             raise

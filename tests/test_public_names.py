@@ -12,8 +12,8 @@ from tests.scripted import ScriptedEngine, run, says
 ROOT = Path(__file__).parents[1]
 
 SHOWN = {
-    "ptts": "Choice Context Judge Needs PttsError Result Solver Strategy Trace Usage Verifier "
-    "option tool",
+    "ptts": "Choice Context Inbox Judge Needs PttsError Result Solver Strategy ToolCall Trace "
+    "Usage Verifier option tool",
     "rl": "Drift Group Report Rollout drift openrlhf_reward parallel_r1_positions "
     "parallel_r1_reward report to_tensors trl_reward trl_rollout_func verl_reward",
     "solver": "arollout_stream arollouts asolve close generated_tokens preemptions rollout_stream "
@@ -21,10 +21,10 @@ SHOWN = {
     "result": "answer confidence correct error id notes stop_reason text to_dict usage",
     "ctx": "admits as_finished as_joined branch cancel choose features first fork instruction "
     "is_token join length_scale likelihood max_tokens next_token note now pick probe question "
-    "random resume role same scaled score start tally trial wait weigh",
+    "random resume role same scaled score start tally trial wait weigh call plain run_calls tools",
     "question": "choices earlier open_ended text",
     "trace": "answer confidences finished ids latest length logprobs mask mean place prompt_ids "
-    "reply status text thinking tokens truncated",
+    "reply status text thinking tokens truncated calls exchanges own_length",
     "token": "alternatives confidence id logprob text top_ids top_logprobs",
     "tally": "add cast groups lead runner_up winner",
     "group": "answer traces votes",

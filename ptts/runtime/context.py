@@ -9,12 +9,11 @@ from collections.abc import (
     Sequence,
 )
 from dataclasses import replace
-from functools import partial
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar
 
 from ptts.concurrency.functions import contained
 from ptts.core.decoding import Decoding
-from ptts.core.errors import UsageError, unknown
+from ptts.core.errors import UsageError
 from ptts.core.grader import Grader, Keys
 from ptts.core.needs import Helper
 from ptts.core.problem import Question
@@ -24,11 +23,10 @@ from ptts.runtime.choice import Choice
 from ptts.runtime.clock import Clock
 from ptts.runtime.plugins import Plugins, Preparing
 from ptts.runtime.scope import Scope
-from ptts.runtime.session import GRADER, GUESSER, Session, is_aside
+from ptts.runtime.session import GRADER, Session
 from ptts.runtime.source import StartRequest, ToolMode
 from ptts.runtime.tally import Tally
 from ptts.runtime.tools.context import ToolContext
-from ptts.runtime.tools.guesses import TurnGuesses
 from ptts.runtime.trace import Trace
 from ptts.runtime.trace_state import TraceState
 from ptts.runtime.trial import Trial, next_trial
@@ -59,8 +57,8 @@ class Context(ToolContext):
         self.earlier_samples = session.problem.earlier_samples  # not public
         self._session, self._scope = session, scope
         self._source, self._clock, self._waits = scope.source, scope.clock, scope.waits
-        if plugins.guesser and (tools := session.problem.tools) and not tools.guessing:
-            tools.guessing = partial(TurnGuesses, session, tools, guess=self._guess_beside)
+        if plugins.guesser:
+            self._guess_with(plugins.guesser)
 
     @property
     def instruction(self) -> str:
@@ -97,9 +95,8 @@ class Context(ToolContext):
         self, prompt: Question, *, prefix: str = "", think: bool = True, tools: ToolMode = "run"
     ) -> int:
         """Not public. The tokens of this model's context that such a start would leave."""
-        return self._source.room(prompt, think=think, tools=self._mode(tools)) - len(
-            self._source.encode(prefix)
-        )
+        room = self._source.room(prompt, think=think, tools=self._mode(tools))
+        return room - len(self._source.encode(prefix))
 
     def role(self, name: str, index: int = 0) -> "Context":
         """This context, with its traces started on the model that plays a role. Where several
@@ -309,20 +306,7 @@ class Context(ToolContext):
     def branch(self, work: Callable[..., Awaitable[T]], *args: Any) -> Branch[T]:
         """Run `work(ctx, *args)`, such as another strategy's `solve`, on a clock of its own and on
         this problem's bill. What it leaves running is cancelled."""
-        own, clock = self._scope, Clock(self.now, self._clock, self._clock.playback)
-        scope = Scope.at(next(own.places), clock, self._session, self.plugins)
-        scope = scope._replace(
-            source=own.source, role=own.role, question=own.question, guess=own.guess
-        )
-        return self._branch(scope, work, *args)
-
-    def _guess_beside(self, guesses: TurnGuesses) -> Branch[None]:
-        turn, guesser = guesses.turn, self.plugins.guesser
-        assert guesser is not None
-        clock = Clock(turn.time, turn.clock)
-        scope = Scope.at((GUESSER, *turn.place), clock, self._session, self.plugins)
-        scope = scope._replace(question=turn.question, guess=guesses.add)
-        return self._branch(scope, guesser.guess, turn.done)
+        return self._branch(self._scope.below(self._session, self.plugins), work, *args)
 
     def _branch(self, scope: Scope, work: Callable[..., Awaitable[T]], *args: Any) -> Branch[T]:
         clock = scope.clock
@@ -343,11 +327,6 @@ class Context(ToolContext):
     def as_joined(self, branches: Sequence[Branch[T]]) -> AsyncIterator[T]:
         """Yield the branches' results, those that took the fewest sequential tokens first."""
         return self._waits.as_joined(branches)
-
-    def _mode(self, tools: ToolMode) -> ToolMode:
-        if tools not in get_args(ToolMode):
-            raise unknown("value of tools", str(tools), get_args(ToolMode))
-        return "none" if tools == "run" and is_aside(self._scope.place) else tools
 
     def _keys(self, answer: str) -> Awaitable[Keys]:
         return self.untimed(self._session.problem.grader.keys(answer))

@@ -38,3 +38,11 @@ class Scope(NamedTuple):
         scorer = Scorer(plugins.verifier, session.scores)
         waits = Waits(clock, session.states)
         return cls(place, clock, waits, places, random, scorer, session.source)
+
+    def below(self, session: Session, plugins: Plugins) -> "Scope":
+        """That of a new branch."""
+        clock = Clock(self.clock.now, self.clock, self.clock.playback)
+        new = Scope.at(next(self.places), clock, session, plugins)
+        return new._replace(
+            source=self.source, role=self.role, question=self.question, guess=self.guess
+        )

@@ -7,53 +7,28 @@ token as it was sampled, and the results follow as given tokens.
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
-from ptts.core.problem import Question
+from ptts.core.engine import ProbePrompt
 from ptts.core.sampling import Sampling
 from ptts.core.tokens import DECODE_CONTEXT, Condition, Token, Tokens, Watch
-from ptts.core.tool_format import Insertion, Stretch, ToolFormat
+from ptts.core.tool_format import Stretch
 from ptts.core.tools import ToolCall
 from ptts.runtime.clock import Clock
 from ptts.runtime.conditions import Strings, new_watch
 from ptts.runtime.exchange import Exchange, own_length, own_text
 from ptts.runtime.source import Finish, Generation, Piece, Place
-from ptts.runtime.tools.call import Call, History
-from ptts.runtime.tools.confirmation import confirmed
-from ptts.runtime.tools.delivery import Arrival, Delivery, Handover, Moment
-from ptts.runtime.tools.output import cut
-from ptts.runtime.tools.problem_tools import Guesses, ProblemTools, Turn
+from ptts.runtime.tools.caller import Caller, Ledger, Loop
+from ptts.runtime.tools.delivery import Handover, Moment
 from ptts.scheduler.claims import Prefix
 from ptts.scheduler.generation import LiveGeneration, Prompt, Requester
-
-# Output is cut so that this much of the context, or half of what is left, remains for an answer.
-_ANSWER_TOKENS = 1024
-
-
-class Loop(NamedTuple):
-    """What the traces of one start, and their forks, have in common."""
-
-    tools: ProblemTools
-    format: ToolFormat
-    delivery: Delivery
-    question: Question | None
-    """None for the problem's own."""
-    think: bool
-    runs: bool
-    """If not, a trace finishes on its first calls."""
-
-
-class _Ledger(NamedTuple):
-    history: History
-    waiting: tuple[Arrival, ...]
-    turn: int = 1
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Step(Exchange):
     """With all that a fork from after it needs."""
 
-    ledger: _Ledger
+    ledger: Ledger
 
 
 class _Stops:
@@ -88,6 +63,7 @@ class ToolGeneration(LiveGeneration):
         super().__init__(source, place, prompt, sampling, tokens, parent=parent)
         self.exchanges = []
         self._loop, self._tools = loop, loop.tools
+        self._caller = Caller(loop, source.problem)
         self._halt_watch: Watch | None = None
         self._halt_at: int | None = None
         """In its own tokens."""
@@ -95,22 +71,28 @@ class ToolGeneration(LiveGeneration):
         self.turn_ends: set[int] = set()
         """The lengths at which it ended a turn, and not the trace."""
         self._waiting: asyncio.Task[None] | None = None
-        self._held: set[Call] = set()
-        self._guesses: Guesses | None = None
 
     def fork(
         self, place: Place, length: int, suffix: Sequence[Piece], sampling: Mapping[str, Any]
     ) -> LiveGeneration:
         """A call that has no result by that length is made again, and shares the execution."""
-        if length in self.turn_ends and any(piece != "" for piece in suffix):
-            length -= not self.tokens.decode(self.tokens.ids[length - 1 : length])
+        if any(piece != "" for piece in suffix):
+            length = self._within_turn(length)
         return super().fork(place, length, suffix, sampling)
 
     def stop_at(self, length: int) -> None:
         if self._waiting:
             self._waiting.cancel()
-        self._let_go()
+        self._caller.let_go(self.times.time_of(length))
         super().stop_at(length)
+
+    def _ask(self, place: Place, length: int, probe_prompt: ProbePrompt) -> LiveGeneration:
+        return super()._ask(place, self._within_turn(length), probe_prompt)
+
+    def _within_turn(self, length: int) -> int:
+        """Less the end token of a calling turn, for text that is to follow in that turn."""
+        last = self.tokens.ids[length - 1 : length] if length in self.turn_ends else None
+        return length - (last is not None and not self.tokens.decode(last))
 
     def _own_text(self, length: int) -> str:
         if not self.exchanges:
@@ -147,7 +129,7 @@ class ToolGeneration(LiveGeneration):
         self._halt_at = None if limit is None else self._own_length + limit
         ended, self.finish = self.finish == "end" or self.length in self.turn_ends, None
         self._run_on(clock)
-        self._hold(self._ledger.waiting)
+        self._caller.hold(self._ledger.waiting)
         is_given = bool(self.inserted) and self.inserted[-1].stop == self.length
         self._go_on(ended, is_given=is_given)
 
@@ -179,7 +161,8 @@ class ToolGeneration(LiveGeneration):
         # Halted between two calls of a turn, a model has yet to end that turn itself.
         may_call = ended or is_given or loop.format.watch() is not None
         calls = loop.format.calls(stretch) if may_call else []
-        moment = Moment(self.times.time_of(self.length), stretch, self._ledger.waiting)
+        ledger = self._caller.with_news(self._ledger, time := self.times.time_of(self.length))
+        moment = Moment(time, stretch, ledger.waiting)
         if ended and loop.runs and (calls or moment.waiting):
             self.turn_ends.add(self.length)
         if calls and not loop.runs:
@@ -193,11 +176,11 @@ class ToolGeneration(LiveGeneration):
             self._stop("halt")
         elif calls or loop.delivery.handover(moment):
             self.queue.wait_for_tool(self)
-            self._waiting = self._tools.table.spawn(self._exchange(moment, calls))
+            self._waiting = self._tools.table.spawn(self._exchange(moment, calls, ledger))
         else:
-            self._submit_stretch(moment)
+            self._submit_stretch(moment, ledger)
 
-    def _submit_stretch(self, moment: Moment) -> None:
+    def _submit_stretch(self, moment: Moment, ledger: Ledger) -> None:
         target, text, stop = self._ceiling, moment.stretch.text, self._sampling.stop
         if self._halt_at is not None:
             target = min(target, self.length + self._halt_at - self._own_length)
@@ -208,127 +191,67 @@ class ToolGeneration(LiveGeneration):
             call=self._loop.format.watch(text),
             halt=self._halt_watch,
             due=_once(until, text) if callable(until) else None,
+            news=self._caller.news_watch(ledger),
         )
         self._watches = {"halt": self._stops} if self._stops else {}
-        if self._guesses is None and self._loop.runs and (guessing := self._tools.guessing):
-            place, history = (*self._place, self.length), self._ledger.history
+        if self._tools.guessing:
             done = [pair for step in self.exchanges for pair in step.answered]
-            turn = Turn(self, place, self.clock, moment.time, self._loop.question, history, done)
-            self._guesses = guessing(turn)
+            place = (*self._place, self.length)
+            self._caller.start_guessing(place, self.clock, moment.time, ledger.history, done)
         self.target = target
         self._scheduler.submit(self)
 
-    async def _exchange(self, moment: Moment, calls: Sequence[ToolCall]) -> None:
+    async def _exchange(self, moment: Moment, calls: Sequence[ToolCall], ledger: Ledger) -> None:
+        caller = self._caller
         try:
-            ledger = await self._make(calls, moment.time)
-            new = ledger.history[len(self._ledger.history) :]
-            moment = moment._replace(waiting=ledger.waiting, new=new)
-            handover = self._loop.delivery.handover(moment) or Handover(moment.time, ())
-            self.times.idle_until = handover.time
-            self.clock.notify()
-            for arrival in handover.arrivals:
-                if isinstance(arrival, Call):
-                    await arrival.outcome()
+            new, ledger = await caller.make(calls, ledger, self.clock, moment.time, self.seed_place)
+            moment = moment._replace(new=new)
+            handover, ledger = await caller.wait(moment, ledger, self._idle_until)
             self._waiting = None
             self._hand_over(moment, handover, ledger)
             self.clock.notify()
         except Exception as error:
             self._fail(error)
 
-    async def _make(self, calls: Sequence[ToolCall], time: int) -> _Ledger:
-        (history, waiting, turn), tools = self._ledger, self._tools
-        guessed = await self._guesses.until(time) if self._guesses else None
-        if tools.writes(calls):
-            await confirmed(self.clock.lineage, time)
-        is_last = (schedule := tools.options.schedule) and turn >= schedule.turns
-        refusal = "no turn is left for tools." if is_last else ""
-        new, history = tools.make(
-            calls, history, time, self.seed_place, guessed=guessed, refusal=refusal
-        )
-        self._stop_guessing(time, keep=new)
-        self._hold(new)
-        return _Ledger(history, (*waiting, *new), turn + bool(new))
+    def _idle_until(self, time: int) -> None:
+        self.times.idle_until = time
+        self.clock.notify()
 
-    def _hand_over(self, moment: Moment, handover: Handover, ledger: _Ledger) -> None:
-        before, (time, arrivals) = self.length, handover
-        insertion = self._insertion(moment, handover, ledger)
+    def _hand_over(self, moment: Moment, handover: Handover, ledger: Ledger) -> None:
+        before, time = self.length, handover.time
+        insertion = self._caller.insertion(moment, handover, ledger, self._room - before)
         if insertion is None or (moment.stretch.ended and not insertion.ids):
-            self.times.add_pass(max(time, self.times.frontier(before) + 1), before, before)
-            self._stop("end" if insertion else "cutoff")
+            # Its clock may already have seen it running at `time`.
+            self.times.add_pass(time + 1, before, before)
+            self._stop("cutoff" if insertion is None else "end")
             return
-        calls = [each for each in arrivals if isinstance(each, Call)]
-        waiting = list(ledger.waiting)
-        for arrival in arrivals:
-            waiting.remove(arrival)
-        span = range(before, before + len(insertion.ids))
         step = _Step(
-            span=span,
-            answered=[(call.call, call.result) for call in calls],
-            waits=[(call.made, call.at) for call in calls],
+            span=range(before, before + len(insertion.ids)),
+            answered=[(call.call, call.result) for call in handover.calls],
+            waits=[(call.made, call.at) for call in handover.calls],
             ended=time,
             stands_for=insertion.stands_for,
             new_turn=insertion.new_turn,
-            ledger=ledger._replace(waiting=tuple(waiting)),
+            ledger=ledger.without(handover.arrivals),
         )
         self.exchanges.append(step)
-        if span:
+        if step.span:
             self.tokens.insert(insertion.ids)
-            self.inserted.append(span)
-            self.times.insert(time, before, span.stop)
-            self.length = span.stop
-        self._submit_stretch(Moment(time, self._stretch(ended=False), step.ledger.waiting))
-
-    def _insertion(self, moment: Moment, handover: Handover, ledger: _Ledger) -> Insertion | None:
-        """With outputs that fit the context. None if not even the markup does."""
-        loop, schedule = self._loop, self._tools.options.schedule
-        question = loop.question or self._source.problem.question
-        room, characters = self._room - self.length, self._tools.options.max_output
-        while True:
-            read = _reading(characters)
-            answered, notice = loop.delivery.words(moment, handover, ledger.history, read)
-            if schedule:
-                notice = "\n\n".join(filter(None, [notice, schedule.notice(ledger.turn)]))
-            if not (answered or notice):
-                return Insertion([], "", new_turn=False)
-            insertion = loop.format.insertion(
-                moment.stretch, answered, notice=notice, question=question, think=loop.think
-            )
-            if len(insertion.ids) < room - min(_ANSWER_TOKENS, room // 2):
-                return insertion
-            if not characters:
-                return insertion if len(insertion.ids) < room else None
-            self._source.problem.note("a tool's output was cut to fit the context")
-            characters //= 2
+            self.inserted.append(step.span)
+            self.times.insert(time, before, step.span.stop)
+            self.length = step.span.stop
+        moment = Moment(time, self._stretch(ended=False), step.ledger.waiting)
+        self._submit_stretch(moment, step.ledger)
 
     def _stop(self, finish: Finish) -> None:
         self.queue.release(self)
-        if finish == "halt":
-            self._stop_guessing(self.times.time_of(self.length))
-        else:
-            self._let_go()
+        leave = self._caller.stop_guessing if finish == "halt" else self._caller.let_go
+        leave(self.times.time_of(self.length))
         super()._stop(finish)
 
-    def _hold(self, arrivals: Sequence[Arrival]) -> None:
-        for call in arrivals:
-            if isinstance(call, Call):
-                call.hold(self)
-                self._held.add(call)
-
-    def _let_go(self) -> None:
-        self._stop_guessing(self.times.time_of(self.length))
-        while self._held:
-            self._held.pop().drop(self)
-
-    def _stop_guessing(self, time: int, keep: Sequence[Call] = ()) -> None:
-        if guesses := self._guesses:
-            self._guesses = None
-            guesses.drop(time, keep)
-
     @property
-    def _ledger(self) -> _Ledger:
-        if self.exchanges:
-            return self.exchanges[-1].ledger
-        return _Ledger((), self._tools.options.inbox if self._loop.runs else ())
+    def _ledger(self) -> Ledger:
+        return self.exchanges[-1].ledger if self.exchanges else Ledger()
 
     @property
     def _own_length(self) -> int:
@@ -353,10 +276,6 @@ class ToolGeneration(LiveGeneration):
     def _between(self, start: int, stop: int) -> str:
         ids, decode, lead = self.tokens.ids, self.tokens.decode, max(start - DECODE_CONTEXT, 0)
         return decode(ids[lead:stop])[len(decode(ids[lead:start])) :]
-
-
-def _reading(characters: int) -> Callable[[Call], Any]:
-    return lambda call: cut(call.result, characters)
 
 
 def _once(holds: Callable[[str], bool], text: str) -> Watch:

@@ -23,6 +23,7 @@ from tests.scripted_tools import (
     run_with,
     solve_with,
     turn,
+    words,
 )
 
 FORKS = ptts.Needs(("forks",), logprobs=2)
@@ -293,14 +294,8 @@ def test_a_call_is_an_event_for_a_strategy():
 def test_a_stream_goes_on_across_new_weights_in_the_middle_of_a_call():
     updated = threading.Event()
 
-    class Waiting(ScriptedTool):
-        async def run(self, *arguments):
-            outcome = await super().run(*arguments)
-            while not updated.is_set():
-                await asyncio.sleep(0.001)
-            return outcome
-
-    engine, tool = playing([*cell("a", 3), *boxed(7)]), Waiting("python", stateful=True)
+    engine, tool = playing([*cell("a", 3), *boxed(7)]), interpreter()
+    tool.wait_for = updated.is_set
     with (
         ptts.Solver(engine=engine, tools=[tool]) as solver,
         solver.rollout_stream([{"problem": "Q", "answer": "7"}], n=2, keep="all") as stream,
@@ -379,3 +374,42 @@ def test_what_a_strategy_sees_does_not_depend_on_delays(letters, actions, latenc
         return log
 
     assert seen(1) == seen(None)
+
+
+@pytest.mark.parametrize(
+    "strategy", ["race", "deepprune", "deepconf", "parallel-probe", "beam-search", "dpts", "debate"]
+)
+def test_strategies_gain_tools_with_no_change(strategy):
+    script = [*words(9), *cell("a"), *words(9), "\n\n", *cell("b"), *words(9), *boxed(7)]
+    engine, tool = playing(script, probe=lambda ask: None), interpreter(latency=3)
+    verifier = "logprob" if strategy in ("beam-search", "dpts") else None
+    result = solve_with(engine, [tool], strategy, n=4, verifier=verifier, max_tokens=64)
+    assert (result.error, result.answer, result.usage.tool_executions) == (None, "7", 2)
+    assert "```output\na+b\n```" in result.text
+
+
+def test_a_probe_of_a_trace_that_waits_stays_in_its_turn():
+    engine = playing([*turn(call("f"), length=3), *boxed(7)], probe=lambda ask: 5)
+
+    async def body(ctx):
+        traces = await ctx.wait(ctx.start(), until=3)
+        assert await ctx.probe(traces) == ["5"]
+
+    run_with(engine, [reader("f", latency=50)], body)
+    assert [END in ask.request.prompt for ask in engine.asks if ask.is_probe] == [False]
+
+
+@jitters
+def test_a_budget_counts_no_output_and_lets_no_write_past_it_run(jitter):
+    script = [*turn(call("f"), length=10), *turn(call("book"), length=10), *boxed(7, 10)]
+    for budget, writes, reason in (19, 0, "budget"), (60, 1, "finished"):
+        tools = [reader("f", " word" * 99, 100), book := ScriptedTool("book")]
+        engine = playing(script, probe=lambda ask: 5, jitter=jitter)
+        result = solve_with(engine, tools, token_budget=budget)
+        assert (len(book.started), result.stop_reason) == (writes, reason)
+
+
+def test_a_deadline_cancels_a_call():
+    engine, tool = playing([*cell("a"), *boxed(7)], probe=lambda ask: 5), interpreter(pause=60)
+    result = solve_with(engine, [tool], deadline=0.2)
+    assert (result.stop_reason, len(tool.cancelled)) == ("deadline", 1)

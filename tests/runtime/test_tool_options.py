@@ -14,6 +14,7 @@ from tests.scripted_tools import (
     playing,
     reader,
     run_with,
+    solve_with,
     turn,
     words,
 )
@@ -195,3 +196,32 @@ def test_a_strategy_keeps_an_option_of_the_same_name():
 def test_a_wrong_option_is_named(options, message):
     with pytest.raises(UsageError, match=message):
         make_plan("vote", options=options)
+
+
+def test_a_measured_result_goes_in_once_it_has_come():
+    tool = reader("f", "here", latency=5)
+    engine = playing([*asynchronous(1), *words(60), TRAP, *boxed(7)], pause=0.001)
+    tool.wait_for = lambda: engine.generated >= 30
+
+    async def body(ctx):
+        [trace] = await ctx.wait(ctx.start())
+        [(time, text)] = results(trace)
+        assert (time >= 30, text, ctx.now) == (True, "here", 73)
+
+    options = {"results": "interrupt", "latency": "measured"}
+    assert "may not repeat" in run_with(engine, [tool], body, options=options).notes[0]
+
+
+def test_a_live_message_is_answered_while_a_call_runs():
+    inbox, tool = ptts.Inbox(), reader("f", "here")
+    engine = playing([*turn(call("f")), *turn(length=2), *turn(length=5), *boxed(7)])
+
+    def has_answered():
+        if engine.generated == 4 and not inbox.messages:
+            inbox.put("Any news?")
+        return engine.generated == 9
+
+    tool.wait_for = has_answered
+    result = solve_with(engine, [tool], options={"results": "notify", "inbox": inbox})
+    assert result.text.index("Any news?") < result.text.index("here")
+    assert (result.answer, result.usage.sequential_tokens) == ("7", 11)

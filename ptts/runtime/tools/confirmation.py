@@ -25,8 +25,12 @@ class _Passed:
         self._clocks, self._time = clocks, time
 
     def due(self) -> int | None:
-        passed = all(clock.frontier() >= self._time for clock in self._clocks)
+        passed = all(map(self._has_passed, self._clocks))
         return self._time if passed else None
 
     def frontier(self) -> float:
         return -inf
+
+    def _has_passed(self, clock: Clock) -> bool:
+        is_paid_for = clock.budget is None or clock.budget.reach(self._time) >= self._time
+        return is_paid_for and clock.frontier() >= self._time

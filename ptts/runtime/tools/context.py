@@ -2,16 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any, Self, TypeVar
+from functools import partial
+from typing import Any, Self, TypeVar, get_args
 
-from ptts.core.errors import UsageError
+from ptts.core.errors import UsageError, unknown
 from ptts.core.tools import ToolCall, ToolResult, ToolSpec
 from ptts.runtime.branch import Branch
-from ptts.runtime.clock import All
+from ptts.runtime.clock import All, Clock
+from ptts.runtime.plugins import Guesser, Plugins
 from ptts.runtime.scope import Scope
-from ptts.runtime.session import Session
+from ptts.runtime.session import GUESSER, Session, is_aside
+from ptts.runtime.source import ToolMode
 from ptts.runtime.tools.call import History
 from ptts.runtime.tools.confirmation import confirmed
+from ptts.runtime.tools.guesses import TurnGuesses
 from ptts.runtime.tools.output import cut
 from ptts.runtime.tools.problem_tools import ProblemTools
 
@@ -19,6 +23,7 @@ T = TypeVar("T")
 
 
 class ToolContext(ABC):
+    plugins: Plugins
     _session: Session
     _scope: Scope
 
@@ -77,6 +82,26 @@ class ToolContext(ABC):
 
     @abstractmethod
     def branch(self, work: Callable[..., Awaitable[T]], *args: Any) -> Branch[T]: ...
+
+    @abstractmethod
+    def _branch(self, scope: Scope, work: Callable[..., Awaitable[T]], *args: Any) -> Branch[T]: ...
+
+    def _guess_with(self, guesser: Guesser) -> None:
+        def beside(guesses: TurnGuesses) -> Branch[None]:
+            turn = guesses.turn
+            clock = Clock(turn.time, turn.clock)
+            scope = Scope.at((GUESSER, *turn.place), clock, self._session, self.plugins)
+            scope = scope._replace(question=turn.question, guess=guesses.add)
+            return self._branch(scope, guesser.guess, turn.done)
+
+        if (tools := self._tools).guessing is None:
+            tools.guessing = partial(TurnGuesses, self._session, tools, guess=beside)
+
+    def _mode(self, tools: ToolMode) -> ToolMode:
+        """What is no attempt at an answer runs no tools."""
+        if tools not in get_args(ToolMode):
+            raise unknown("value of tools", str(tools), get_args(ToolMode))
+        return "none" if tools == "run" and is_aside(self._scope.place) else tools
 
     @property
     def _tools(self) -> ProblemTools:

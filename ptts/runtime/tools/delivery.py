@@ -7,7 +7,8 @@ from ptts.core.errors import UsageError
 from ptts.core.tool_format import Answered, InterruptFormat, Stretch, ToolFormat
 from ptts.core.tools import ToolResult
 from ptts.runtime.tools.call import Call, History
-from ptts.runtime.tools.options import Message, ToolOptions
+from ptts.runtime.tools.inbox import Message
+from ptts.runtime.tools.options import ToolOptions
 
 Arrival = Call | Message
 Read = Callable[[Call], ToolResult]
@@ -31,6 +32,10 @@ class Moment(NamedTuple):
 class Handover(NamedTuple):
     time: int
     arrivals: Sequence[Arrival]
+
+    @property
+    def calls(self) -> list[Call]:
+        return _calls(self.arrivals)
 
 
 class Delivery(Protocol):
@@ -160,7 +165,7 @@ def _calls(arrivals: Sequence[Arrival]) -> list[Call]:
 
 
 def _answered(handover: Handover, read: Read) -> Answered:
-    return [(call.call, read(call)) for call in _calls(handover.arrivals)]
+    return [(call.call, read(call)) for call in handover.calls]
 
 
 def _replied(moment: Moment) -> Moment:
