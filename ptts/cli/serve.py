@@ -29,6 +29,14 @@ _POSITIVE: dict[str, Any] = {"type": click.IntRange(min=1), "show_default": True
 @click.option("--max-n", default=128, help="Traces that a request may ask for.", **_POSITIVE)
 @click.option("--max-queue", default=1024, help="Requests open at once.", **_POSITIVE)
 @click.option("--max-body", default=2**21, help="Bytes in a request.", **_POSITIVE)
+@click.option(
+    "--grace",
+    type=click.FloatRange(0, 86_400),
+    default=25.0,
+    show_default=True,
+    metavar="SECONDS",
+    help="For open requests to finish, after SIGTERM.",
+)
 @strategy_options
 @plugin_options
 @open_ended_option
@@ -42,19 +50,23 @@ def serve(
     max_n: int,
     max_queue: int,
     max_body: int,
+    grace: float,
     plugins: Flags,
     open_ended: bool,
     **model: Any,
 ) -> None:
     """Serve the strategies behind OpenAI's chat API. --strategy and its options set the default."""
-    if not (find_spec("fastapi") and find_spec("uvicorn")):
-        raise UsageError(f"serving needs FastAPI: {install_hint('serve')}")
+    if not all(map(find_spec, ["fastapi", "uvicorn", "prometheus_client"])):
+        raise UsageError(
+            f"serving needs FastAPI, uvicorn and prometheus_client: {install_hint('serve')}"
+        )
 
     from ptts.core.needs import n_of
     from ptts.engines import entry_of
     from ptts.serve.app import Service
+    from ptts.serve.gate import Gate
     from ptts.serve.requests import RequestParser
-    from ptts.serve.server import bound, offered, server
+    from ptts.serve.server import Server, bound, offered
     from ptts.solver.models import checked_models
     from ptts.solver.plan import make_plan
     from ptts.solver.runner import Runner
@@ -68,10 +80,15 @@ def serve(
     with bound(host, port, has_key=bool(api_key)) as listener, Runner(**model) as runner:
         names = [*aliases, *filter(None, [runner.models.name]), "ptts"]
         parser = RequestParser(
-            plans=offered(runner, plan), aliases=names, max_n=max_n, open_ended=open_ended
+            plans=offered(runner, plan),
+            aliases=names,
+            max_n=max_n,
+            max_tokens=model["max_tokens"] or runner.models.max_tokens,
+            open_ended=open_ended,
         )
         address, port, *_ = listener.getsockname()
         shown = f"[{address}]" if ":" in address else address
         click.echo(f"Serving {plan.name} at http://{shown}:{port}/v1", err=True)
-        service = Service(runner, parser, api_key, max_body, max_queue, hosts=[host, shown])
-        server(service).run([listener])
+        gate = Gate(max_queue, grace)
+        service = Service(runner, parser, api_key, max_body, gate, hosts=[host, shown])
+        Server(service).run([listener])

@@ -3,7 +3,7 @@
 Strategies never meet this interface. It is for those who add an engine.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, runtime_checkable
 
@@ -43,6 +43,8 @@ class Request:
     """Where in `prompt` the reply begins."""
     asked: frozenset[str] = frozenset()
     """The sampling values that the user or the strategy set. The rest are the model's defaults."""
+    schema: str | None = None
+    """A JSON schema for what follows any thinking. Feature: "schemas"."""
     priority: int = 0
     """For an engine that queues or preempts: the lower goes first. Probes have the lowest."""
 
@@ -120,6 +122,9 @@ class PromptFormat(Protocol):
 
     def prompt(self, question: Question, *, think: bool = True) -> tuple[list[int], str]:
         """The prompt's ids, and any opening of the reply that the template has already made."""
+
+    def with_switches(self, switches: Mapping[str, Any]) -> "PromptFormat":
+        """With these arguments of the chat template. One that would do nothing is refused."""
 
     def encode(self, text: str) -> list[int]: ...
 

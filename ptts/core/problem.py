@@ -38,6 +38,17 @@ class CodeTask:
 
 
 @dataclass(frozen=True)
+class ReplyForm:
+    """What a client of `serve` asks of the replies to its question."""
+
+    think: bool = True
+    switches: tuple[tuple[str, Any], ...] = ()
+    """Arguments of the chat template that turn the thinking on, or say how much of it."""
+    schema: str | None = None
+    """The JSON schema that a reply must follow, after any thinking. Feature: "schemas"."""
+
+
+@dataclass(frozen=True)
 class Question:
     """The part of a problem that a strategy may see."""
 
@@ -55,6 +66,7 @@ class Question:
     """`text` is the whole prompt: no template is put around it."""
     prompt_ids: tuple[int, ...] = field(default=(), repr=False)
     """The whole prompt of the problem's own traces. One that a strategy builds uses `text`."""
+    reply: ReplyForm = field(default=ReplyForm(), repr=False)
 
     def instructed(self, instruction: str) -> "Question":
         """With the instruction that says how to answer."""

@@ -38,6 +38,7 @@ class EngineEntry:
 ENGINES = {
     "vllm": EngineEntry(
         "ptts.engines.vllm.setup:load",
+        TOKEN_LEVEL | {"schemas"},
         packages=("vllm",),
         speculates=True,
         reserves_gpu=True,

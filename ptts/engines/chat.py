@@ -1,7 +1,7 @@
 """How a model is spoken to: its template, its sampling values, and how to ask it for an answer."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
@@ -15,6 +15,7 @@ from ptts.core.families import Family, thinking_of
 from ptts.core.grader import Grader
 from ptts.core.problem import Question
 from ptts.core.sampling import NEUTRAL, Sampling
+from ptts.core.thinking import Markers
 from ptts.core.tokens import Token
 from ptts.core.tool_format import ToolFormat
 from ptts.core.tools import ToolSpec
@@ -116,6 +117,23 @@ class ChatFormat:
         arguments = {**self._spec.template_args, **arguments}
         other._spec = replace(self._spec, template_args=arguments)  # noqa: SLF001
         return other
+
+    def with_switches(self, switches: Mapping[str, Any]) -> "ChatFormat":
+        other = self.with_template_args(**switches)
+        if other.thought_after(other.prompt(Question("?"))[0]) is None:
+            raise UsageError(f"this model does not think, whatever {' and '.join(switches)} says")
+        if "reasoning_effort" in switches and "reasoning_effort" not in (
+            self.template_source or ""
+        ):
+            raise UsageError('this model has no reasoning_effort but "none"')
+        return other
+
+    def thought_after(self, prompt: Sequence[int]) -> Markers | None:
+        """The markers that the model has yet to write around its thinking, if it will think."""
+        if self._family is None or not self._thinks_after(text := self.decode(prompt)):
+            return None
+        markers = self._family.markers
+        return markers._replace(open="") if self.thinking.opened_by(text) else markers
 
     def continued(
         self, turns: Sequence[Message], system: str | None = None, *, think: bool = True

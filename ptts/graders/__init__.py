@@ -15,6 +15,7 @@ from ptts.graders.general import GeneralGrader, OpenEndedGrader
 from ptts.graders.general.kind import Kind, kind_of
 from ptts.graders.literal import LiteralGrader
 from ptts.graders.maths import MathsGrader
+from ptts.graders.schema import SchemaGrader
 from ptts.runtime.registry import Origin, Registry
 
 # These two import NumPy, which is slow, so they are loaded when they are first needed.
@@ -117,6 +118,8 @@ class AllGraders:
 
     def _built_in(self, question: Question) -> Grader:
         name = self._name
+        if schema := question.reply.schema:
+            return SchemaGrader(schema)
         if question.code and name in ("auto", "code"):
             return self._for_code(question)
         if question.code and not self._parts:

@@ -39,6 +39,7 @@ class Prompt:
     ids: list[int]
     opened: str
     """The start of the reply, such as `<think>`, where the template has written it."""
+    schema: str | None = None
     parent: None = None
     inherited: int = 0
 
@@ -109,7 +110,9 @@ class LiveGeneration(ScheduledGeneration):
             return
         self._source.check(self._sampling, continued=self.length > sum(map(len, self.inserted)))
         self._set_watches(halt)
-        self._is_alike_in_parts = not (self.decoding or self._sampling.presence_penalty)
+        self._is_alike_in_parts = not (
+            self.decoding or self._sampling.presence_penalty or self._prompt.schema
+        )
         target = ceiling if limit is None else min(self.length + limit, ceiling)
         self._submit(clock, target, whole=self.decoding is not None)
 
@@ -237,6 +240,7 @@ class LiveGeneration(ScheduledGeneration):
             decoding=self.decoding,
             reply_from=len(self.prompt_ids),
             asked=self.asked,
+            schema=self._prompt.schema,
             priority=self.priority,
         )
         self.decoding = None

@@ -100,7 +100,11 @@ class LiveSource:
         self.model = model
         self.problem = problem
         self.features = model.features
-        self.format = model.engine.format
+        self.format, self._form = model.engine.format, problem.question.reply
+        if self._form.switches:
+            self.format = self.format.with_switches(dict(self._form.switches))
+        if problem.tools and (self._form.switches or self._form.schema):
+            raise UsageError("with tools, a reply takes no schema, and thinking only turns off")
         self.encode = self.format.encode
         self.capacity = model.engine.capacity
         self.scheduler = model.scheduler
@@ -202,7 +206,9 @@ class LiveSource:
         if (tools := self.problem.tools) is None or mode == "none":
             return None
         format, delivery = self.model.tool_formats.of(tools.format, tools.specs, tools.options)
-        return Loop(tools, format, delivery, question, think, runs=mode == "run")
+        return Loop(
+            tools, format, delivery, question, think and self._form.think, runs=mode == "run"
+        )
 
     def _prompt(self, question: Question | None, think: bool, loop: Loop | None) -> Prompt:
         if question is None and (ids := self.problem.question.prompt_ids):
@@ -211,7 +217,10 @@ class LiveSource:
             question = self.problem.question.instructed(self.instruction)
         if loop and loop.runs and (schedule := loop.tools.options.schedule):
             question = question.instructed(schedule.notice(1))
-        return Prompt(*(loop.format if loop else self.format).prompt(question, think=think))
+        format = loop.format if loop else self.format
+        # What is asked without thinking is a judge's question, and no attempt at the answer.
+        schema = self._form.schema if think else None
+        return Prompt(*format.prompt(question, think=think and self._form.think), schema)
 
     def _fit(self, prompt: Prompt, needed: int, sampling: Sampling) -> Sampling:
         context = self.capacity.context_length

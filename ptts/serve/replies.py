@@ -17,7 +17,8 @@ Json = dict[str, Any]
 class Reply:
     def __init__(self, chat: ChatRequest) -> None:
         self._chat = chat
-        self._head = {"id": f"chatcmpl-{uuid4().hex}", "created": int(time()), "model": chat.model}
+        self.id = f"chatcmpl-{uuid4().hex}"
+        self._head = {"id": self.id, "created": int(time()), "model": chat.model}
 
     def whole(self, outcomes: Sequence[Outcome]) -> Json:
         choices = [
@@ -49,10 +50,17 @@ class Reply:
             key: getattr(result, key) for key in ("answer", "confidence", "stop_reason", "notes")
         }
         return {
-            "finish_reason": "length" if result.stop_reason == "length" else "stop",
+            "finish_reason": "length" if _is_cut(outcome) else "stop",
             "logprobs": None,
             "ptts": {"strategy": self._chat.plan.name, **own},
         }
+
+
+def _is_cut(outcome: Outcome) -> bool:
+    reason, shown = outcome.result.stop_reason, outcome.choice and outcome.choice.trace
+    if reason in ("budget", "deadline"):
+        return not (shown and shown.finished and not shown.truncated)
+    return reason == "length"
 
 
 def _said(outcome: Outcome) -> Json:
@@ -63,14 +71,21 @@ def _said(outcome: Outcome) -> Json:
         thinking, reply, _ = ANY_THINKING.split(result.text)
     if shown and not shown.finished and result.answer is not None:  # the answer is a probe's
         reply += f"\n\nAnswer: {result.answer}"
-    return {"content": reply.strip()} | ({"reasoning_content": thinking} if thinking else {})
+    # vLLM's server has the first name, and DeepSeek's and SGLang's the second.
+    thought = dict.fromkeys(["reasoning", "reasoning_content"] if thinking else [], thinking)
+    return {"content": reply.strip(), **thought}
+
+
+def bill_of(outcomes: Sequence[Outcome]) -> Usage:
+    bill = Usage()
+    for outcome in outcomes:
+        bill.add(outcome.result.usage)
+    return bill
 
 
 def _usage(outcomes: Sequence[Outcome]) -> Json:
     """The whole bill: all that any model read, and all that any model wrote."""
-    bill = Usage()
-    for outcome in outcomes:
-        bill.add(outcome.result.usage)
+    bill = bill_of(outcomes)
     read, written = bill.prefill_tokens + bill.verifier_tokens, bill.generated_tokens
     totals = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
     return totals | asdict(bill)

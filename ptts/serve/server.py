@@ -1,8 +1,10 @@
 """Listening, and choosing what to offer."""
 
+import logging
 import socket
 from contextlib import suppress
 from ipaddress import ip_address
+from types import FrameType
 
 import uvicorn
 
@@ -11,6 +13,8 @@ from ptts.serve.app import Service
 from ptts.solver.plan import Plan, make_plan
 from ptts.solver.runner import Runner
 from ptts.strategies import STRATEGIES
+
+log = logging.getLogger("ptts")
 
 
 def bound(host: str, port: int, *, has_key: bool = False) -> socket.socket:
@@ -34,13 +38,28 @@ def offered(runner: Runner, default: Plan) -> dict[str, Plan]:
     plans = {default.name: default}
     for name in STRATEGIES.builtin:
         with suppress(UsageError):
-            runner.models.check(plan := make_plan(name))
+            plan = make_plan(name, token_budget=default.token_budget, deadline=default.deadline)
+            runner.models.check(plan)
             plans.setdefault(name, plan)
     return plans
 
 
-def server(service: Service) -> uvicorn.Server:
-    config = uvicorn.Config(
-        service.app(), log_level="warning", lifespan="off", timeout_graceful_shutdown=5
-    )
-    return uvicorn.Server(config)
+class Server(uvicorn.Server):
+    """uvicorn alone would close its port at once, and then cut open requests off unanswered."""
+
+    def __init__(self, service: Service) -> None:
+        config = uvicorn.Config(
+            service.app(), log_level="warning", lifespan="off", timeout_graceful_shutdown=10
+        )
+        super().__init__(config)
+        self._gate, self._signals = service.gate, 0
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """uvicorn's would raise the signal again afterwards, before the models are closed."""
+        self._signals += 1
+        self.should_exit = True
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        log.info("Stopping, with %d requests open.", self._gate.open_requests)
+        await self._gate.drain(is_urgent=lambda: self._signals > 1)
+        await super().shutdown(sockets)

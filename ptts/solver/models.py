@@ -91,6 +91,11 @@ class Models:
         return sum(model.scheduler.load for model in self._live_models)
 
     @property
+    def max_tokens(self) -> int:
+        """The most in one trace of the main model, where the user has not said."""
+        return self._live_models[0].sampling.max_tokens
+
+    @property
     def name(self) -> str | None:
         """The main model's id or folder, or its name on a server."""
         engine = self._live_models[0].engine

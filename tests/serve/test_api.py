@@ -16,8 +16,9 @@ import pytest
 import ptts
 from ptts.judges.embedding import EmbeddingJudge
 from ptts.serve.app import Service
+from ptts.serve.gate import Gate
 from ptts.serve.requests import RequestParser
-from ptts.serve.server import bound, offered, server
+from ptts.serve.server import Server, bound, offered
 from ptts.solver.plan import make_plan
 from tests.scripted import ScriptedEngine, says
 from tests.served import GOOD, chunk, eventually, mock_server, served
@@ -33,11 +34,15 @@ def script(ask):
 
 
 @contextmanager
-def serving(solver, api_key=None, max_queue=500):
+def serving(solver, api_key=None, max_queue=500, grace=0):
     parser = RequestParser(
-        plans=offered(solver._runner, make_plan()), aliases=["mine"], max_n=32, open_ended=False
+        plans=offered(solver._runner, make_plan()),
+        aliases=["mine"],
+        max_n=32,
+        max_tokens=9000,
+        open_ended=False,
     )
-    running = server(Service(solver._runner, parser, api_key, 10_000, max_queue))
+    running = Server(Service(solver._runner, parser, api_key, 10_000, Gate(max_queue, grace)))
     with bound("127.0.0.1", 0) as listener:
         thread = threading.Thread(target=running.run, args=([listener],))
         thread.start()
@@ -120,7 +125,7 @@ def test_models_are_the_strategies_that_the_engine_can_serve(url):
         ({"strategy": "m1-parallel:os:system"}, 404, "not served"),
         ({"model": "Qwen/Qwen3-4B"}, 404, "not served"),
         ({"n": 3}, 400, "48 traces"),
-        ({"traces": 10**9}, 400, "allows 32"),
+        ({"traces": 10**4}, 400, "allows 32"),
         ({"n": 0}, 400, "n:"),
         ({"temperature": -1}, 400, "temperature must be"),
         ({"messages": []}, 400, "messages"),
@@ -301,7 +306,7 @@ def test_nor_does_the_cause_travel_in_a_note(log):
 
 
 def test_a_clients_sampling_values_reach_the_model():
-    values = {"top_k": 0, "presence_penalty": 1.5}
+    values = {"top_k": 5, "presence_penalty": 1.5}
     with served(GOOD) as (upstream, solver), serving(solver) as url:
         post(url, json.dumps({"model": "single", "messages": ask(), **values}))
     assert upstream.requests[0][2].items() >= values.items()

@@ -3,9 +3,9 @@
 import json
 import re
 from array import array
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from threading import Lock
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from ptts.core.errors import UsageError
 from ptts.core.families import Family, thinking_of
@@ -54,6 +54,12 @@ class PieceFormat:
             chat["chat_template_kwargs"] = arguments
         data = json.dumps(chat, ensure_ascii=False).encode(errors="replace")
         return array("I", data + b" " * (-len(data) % 4)).tolist(), ""
+
+    def with_switches(self, switches: Mapping[str, Any]) -> NoReturn:
+        """Without the template, nobody can tell whether the server would pass over them."""
+        raise UsageError(
+            f"this server was given no tokenizer, so it takes no {next(iter(switches))}"
+        )
 
     def chat(self, prompt: Sequence[int]) -> Json:
         """The fields of a request for a prompt."""

@@ -19,6 +19,7 @@ from ptts.engines.vllm.cuda_streams import join_stream, settled
 from ptts.engines.vllm.draft_counts import DraftCounts
 from ptts.engines.vllm.logprobs import LogprobsMode
 from ptts.engines.vllm.sampler_rng import isolate_sampler
+from ptts.engines.vllm.schemas import structured_outputs
 from ptts.engines.vllm.weight_checks import check_whole
 
 _instances = count()
@@ -69,7 +70,11 @@ class VllmEngine:
 
     def _start(self, request: Request) -> None:
         sampling = request.sampling
+        grammar = None
+        if request.schema:
+            grammar = structured_outputs(request.schema, self.format.thought_after(request.prompt))
         params = self._params(
+            structured_outputs=grammar,
             temperature=sampling.temperature,
             top_p=sampling.top_p,
             top_k=max(sampling.top_k, 0),

@@ -32,7 +32,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-_DECODER = json.JSONDecoder(parse_float=_number, object_pairs_hook=_object, strict=False)
+DECODER = json.JSONDecoder(parse_float=_number, object_pairs_hook=_object, strict=False)
 
 
 def last_json(text: str) -> Found | None:
@@ -42,7 +42,7 @@ def last_json(text: str) -> Found | None:
     found, at, failures = None, 0, 0
     while failures < _MOST_TRIED and (opening := _OPENING.search(text, at)):
         try:
-            value, at = _DECODER.raw_decode(text, opening.start())
+            value, at = DECODER.raw_decode(text, opening.start())
             found = Found(opening.start(), at, value)
         except json.JSONDecodeError as error:  # a whole part of a broken object is no answer
             found, at, failures = None, max(error.pos, opening.end()), failures + 1
@@ -61,7 +61,7 @@ def parsed(answer: str) -> Any:
     if answer.lstrip(" \n\\")[:1] in ("{", "["):
         for text in (answer, answer.replace("\\{", "{").replace("\\}", "}")):
             with suppress(ValueError, RecursionError):
-                return _DECODER.decode(text)
+                return DECODER.decode(text)
     return None
 
 

@@ -9,7 +9,9 @@ from ptts.runtime.trace import Trace
 
 
 def can_probe(ctx: Context) -> bool:
-    return "probes" in ctx.features and not (ctx.question.code or ctx.question.open_ended)
+    question = ctx.question
+    has_short_answer = not (question.code or question.open_ended or question.reply.schema)
+    return has_short_answer and "probes" in ctx.features
 
 
 async def best_so_far(
