@@ -36,7 +36,7 @@ def test_forks_have_their_own_state_and_the_logprobs_of_a_forward_pass(
     forks = []
 
     async def body(ctx):
-        first = cell("seen = [6 * 7]\nprint(seen, '<|im_end|>')")
+        first = cell("seen = [6 * 7]\nprint(seen, '<|im_' + 'end|>')")
         [parent] = await ctx.wait(ctx.start(prefix=f"I will compute it.{first}", limit=3))
         for number in 1, 2:
             forks.extend(ctx.fork(parent, suffix=cell(f"seen.append({number})\nseen"), limit=3))
