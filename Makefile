@@ -17,7 +17,7 @@ OWN_MODEL := $(filter --model% --base-url%,$(ARGS))
 
 BENCHMARKS := vllm_vote vllm_small_cache vllm_race peer tree_search runtime transformers_vote rejection speculation
 
-.PHONY: demo quick test thinking speculation lint benchmarks install dev sandbox
+.PHONY: demo quick test thinking speculation llama lint benchmarks install dev sandbox
 
 demo: install
 	$(if $(HAS_GPU),,CUDA_VISIBLE_DEVICES=) $(BIN)/ptts solve examples/problems.jsonl \
@@ -36,6 +36,11 @@ thinking: dev
 # Downloads SmolLM2-360M (0.7 GB), and loads an engine for each kind of drafter.
 speculation: dev
 	$(BIN)/pytest -m speculation tests/speculation $(ARGS)
+
+# Installs llama.cpp from conda-forge, with micromamba, mamba or conda, and converts two models.
+llama: dev
+	$(BIN)/python scripts/llama_setup.py .llama
+	PTTS_TEST_LLAMA=.llama $(BIN)/pytest tests/engines/test_server_llama.py $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check .
