@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 import click
 
 from ptts.cli.options import (
+    F,
     Flags,
     deadline_option,
     gathered,
@@ -48,7 +49,9 @@ def _no_shard(_ctx: click.Context, _param: click.Parameter, shard: str | None) -
         )
 
 
-def _several(flag: str, name: str, metavar: str, help: str, callback: Any = None) -> Any:
+def _several(
+    flag: str, name: str, metavar: str, help: str, callback: Any = None
+) -> Callable[[F], F]:
     return click.option(flag, name, multiple=True, metavar=metavar, callback=callback, help=help)
 
 

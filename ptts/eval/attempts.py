@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import count
+from itertools import chain, count
 from typing import Any
 
 from ptts.eval.inputs import Input
@@ -25,7 +25,7 @@ class AttemptLog:
         settings = journal.sidecar.settings if journal.sidecar.earlier else {}
         self.counts: Counter[tuple[Input, str]] = Counter()
         """The stored attempts of each file and trial, among the repeats that are asked for."""
-        self._beyond = 0
+        self._beyond, self._has_added = 0, False
         self.is_format_1 = bool(settings)
         """Whether all the attempts are."""
         with self.reading():
@@ -44,6 +44,18 @@ class AttemptLog:
     def append(self, file: Input, trial: str, source: str, entry: Mapping[str, Any]) -> None:
         head = {"format": ATTEMPT_FORMAT, "trial": trial, "file": file.name, "source": source}
         self.journal.append(head | file.marks[entry["position"]] | dict(entry))
+        self._has_added = True
+
+    def drop_superseded(self) -> None:
+        """A replay that was made anew takes the place of the one before."""
+        places: dict[tuple[Any, ...], int] = {}
+
+        def place(entry: Entry) -> int:
+            attempt = tuple(map(entry.get, ("trial", "file", "problem", "position", "repeat")))
+            return places.setdefault(attempt, len(places))
+
+        if self._has_added and self.journal.sidecar.earlier:
+            self.journal.arrange(place)
 
     def unasked(self) -> list[str]:
         """What the journal holds, and this command does not ask for."""
@@ -105,27 +117,25 @@ class AttemptLog:
         self.journal.sidecar.add_used({"rules": rules})
 
     def _named(self, cells: Sequence[Cell], plans: dict[str, Any]) -> Iterator[Cell]:
-        """It adds the cells to `plans`. Another plan of a stored name is `race #2`, and so on."""
-        rules = self.journal.sidecar.used.get("rules", {})
-        origins = {slot: rule["name"] for slot, rule in rules.items()}
-        variants = {key.rpartition(", n = ")[0]: _at_any_n(plan) for key, plan in plans.items()}
-        taken: dict[str, tuple[str, int | None]] = {}
+        """A cell takes the name of a stored plan that it agrees with. It is added to `plans`."""
+        sidecar = self.journal.sidecar
+        origins = {slot: rule["name"] for slot, rule in sidecar.used.get("rules", {}).items()}
+        stored = {key.rpartition(", n = ")[0]: _at_any_n(plan) for key, plan in plans.items()}
+        names: dict[tuple[str, int | None], str] = {}
+
+        def agrees(name: str, cell: Cell) -> bool:
+            own = {f"{name}.{slot}": each.name for slot, each in cell.plan.origins.items()}
+            is_same_code = all(origins.get(slot, each) == each for slot, each in own.items())
+            return is_same_code and sidecar.agrees(stored[name], _at_any_n(cell.description))
+
         for cell in cells:
-            identity, asked = (cell.label, cell.token_budget), _at_any_n(cell.description)
-            for number in count(1):
-                name = cell.plan.name + (f" #{number}" if number > 1 else "")
-                own = {f"{name}.{slot}": each.name for slot, each in cell.plan.origins.items()}
-                if taken.get(name, identity) == identity and (
-                    name not in variants
-                    or (
-                        all(origins.get(slot, each) == each for slot, each in own.items())
-                        and self.journal.sidecar.agrees(variants[name], asked)
-                    )
-                ):
-                    break
-            taken[name] = identity
-            plans[f"{name}, n = {cell.n}"] = cell.description
-            yield replace(cell, variant=name)
+            if (identity := (cell.label, cell.token_budget)) not in names:
+                known = (name for name in stored if agrees(name, cell))
+                numbered = (f"{cell.full_label} #{number}" for number in count(2))
+                new = (name for name in chain([cell.full_label], numbered) if name not in stored)
+                names[identity] = next(n for n in chain(known, new) if n not in names.values())
+            plans[f"{names[identity]}, n = {cell.n}"] = cell.description
+            yield replace(cell, variant=names[identity])
 
 
 def _at_any_n(plan: Mapping[str, Any]) -> dict[str, Any]:

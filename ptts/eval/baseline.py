@@ -137,7 +137,8 @@ class VoteCurve:
         self.completed[attempt] = True
         self._right_traces[attempt] = ballots["right_traces"]
         for name in FIGURES:
-            self._first[name][attempt] = self._averaged[name][attempt] = dict(ballots)[name]
+            first = np.array(ballots.get(name))
+            self._first[name][attempt] = self._averaged[name][attempt] = first
         right, generated, sequential = (self._averaged[name][attempt] for name in FIGURES)
         if samples := ballots.get("samples"):
             self.counted[attempt] = samples["counted"]

@@ -1,6 +1,6 @@
 """Runs a sweep on one model load. Each outcome goes to a journal, and is never made again."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
 from functools import cached_property
 from math import ceil
@@ -202,7 +202,7 @@ class Evaluation:
                 lacking = (repeat for repeat in repeats if trial.lacks(first.position, repeat))
                 yield from (Job(first.position, first.problem, repeat) for repeat in lacking)
 
-        def entries(of: Trial, jobs: Iterable[Job]) -> Iterator[Entry]:
+        def entries(of: Trial, jobs: Iterable[Job]) -> Generator[Entry]:
             def timed() -> Iterator[Job]:
                 nonlocal last
                 last = perf_counter()  # only now are the plan's judges and reward models loaded
@@ -221,7 +221,7 @@ class Evaluation:
                     drawn = self._is_drawn(file, outcome.job.position, outcome.job.repeat)
                     yield of.entry(outcome, drawn=drawn, live=self._live)
 
-        def all_entries() -> Iterator[Entry]:
+        def all_entries() -> Generator[Entry]:
             if self._live and isinstance(trial, Baseline) and not self._sweep.one_at_a_time:
                 yield from Widening(self.log, file, trial, runner).entries(entries)
             yield from entries(trial, jobs())

@@ -51,3 +51,5 @@ def save(files: Sequence[Findings], evaluation: Evaluation, folder: Path) -> Non
         settings["used"] = sidecar.used
     write_whole(folder / SUMMARY, json.dumps(summary_of(files, settings), indent=2) + "\n")
     write_whole(folder / REPORT, render_report(files, settings, list_problems(evaluation, folder)))
+    if not files[0].description.live:
+        evaluation.log.drop_superseded()

@@ -31,7 +31,7 @@ def vote_accuracy(classes: Sequence[int | None], right: Sequence[int]) -> BySize
 def longest(lengths: Iterable[int]) -> BySize:
     """The mean length of a subset's longest sample."""
     ordered = sorted(lengths)
-    return _is_longest(len(ordered)) @ np.array(ordered, float)
+    return np.asarray(_is_longest(len(ordered)) @ np.array(ordered, float))
 
 
 @lru_cache(maxsize=4096)

@@ -180,7 +180,7 @@ def _row(line: Json, settings: Json) -> Row:
         n=n,
         token_budget=budget,
         is_plain_vote=(strategy, given, budget) == ("vote", {"aggregator": "majority"}, None),
-        accuracy=point and point.accuracy,
+        accuracy=point.accuracy if point else None,
         figures=figures,
         common=point,
         same_n=_comparison(line["vote_at_same_n"]),

@@ -11,13 +11,15 @@ from ptts.core.errors import UsageError
 from ptts.core.needs import n_of
 from ptts.core.options import options_of
 from ptts.eval.settings import described, stored
-from ptts.eval.variants import combinations, flattened, for_aggregator, labels, share_out
+from ptts.eval.variants import combinations, flattened, for_aggregator, label, labels, share_out
+from ptts.files.differences import Default
 from ptts.solver.plan import Plan, make_plan
 from ptts.strategies import DEFAULT_STRATEGY
 from ptts.strategies.vote import Vote
 
 PLAIN_VOTE = "plain vote"
 _MOST_ROWS = 1000
+_UNSET: Sequence[Any] = (None,)
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,17 @@ class Cell:
     @property
     def title(self) -> str:
         return title_of(self.label, self.n, self.token_budget)
+
+    @cached_property
+    def full_label(self) -> str:
+        """With all that is not a default, and so the same in any sweep."""
+        usual = getattr(self.plan.strategy, "default_aggregator", "majority")
+        values = {key: self.options[key] for key in flattened(stored(_given(self.description)))}
+        values |= {"token_budget": self.token_budget}
+        shown = {
+            k: v for k, v in values.items() if v is not None and (k, v) != ("aggregator", usual)
+        }
+        return label(self.plan.name, shown)
 
     @cached_property
     def description(self) -> dict[str, Any]:
@@ -91,11 +104,11 @@ def plan_cells(
 
     def every() -> Iterator[Cell]:
         for name, settings in share_out(options or {}, strategies or [DEFAULT_STRATEGY]).items():
-            for aggregator, verifier in product(aggregators or [None], verifiers or [None]):
+            for aggregator, verifier in product(aggregators or _UNSET, verifiers or _UNSET):
                 own = for_aggregator(settings, aggregator, aggregators)
                 plugins = {"aggregator": aggregator, "verifier": verifier, **shared}
                 for chosen in combinations(own, name, aggregator, verifier):
-                    for n, budget in product(sizes or [None], token_budgets or [None]):
+                    for n, budget in product(sizes or _UNSET, token_budgets or _UNSET):
                         plan = make_plan(name, n=n, options=chosen, token_budget=budget, **plugins)
                         yield Cell(plan, n or n_of(plan.strategy))
 
@@ -103,7 +116,7 @@ def plan_cells(
     if len(cells) > _MOST_ROWS:
         raise UsageError(f"these flags make more than {_MOST_ROWS:,} rows: sweep fewer at once")
     named = labels([(cell.plan.name, cell.options) for cell in cells])
-    labelled = (replace(cell, label=label) for cell, label in zip(cells, named, strict=True))
+    labelled = (replace(cell, label=own) for cell, own in zip(cells, named, strict=True))
     return list({cell.title: cell for cell in labelled}.values())
 
 
@@ -113,3 +126,9 @@ def plain_vote(n: int) -> Cell:
 
 def title_of(label: str, n: int, token_budget: int | None) -> str:
     return f"{label}, n = {n}" + (f", {token_budget:,} tokens" if token_budget else "")
+
+
+def _given(value: Any) -> Any:
+    if not isinstance(value, Mapping):
+        return value
+    return {key: _given(each) for key, each in value.items() if not isinstance(each, Default)}

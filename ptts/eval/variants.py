@@ -59,7 +59,7 @@ def combinations(
     """The options of each run. Values with commas are several, unless the option takes text or a
     list: those are swept by repeating the key."""
     plugin = _load(STRATEGIES, strategy)
-    beside = {
+    beside: dict[str, tuple[Registry[Any], Any]] = {
         "aggregator": (AGGREGATORS, aggregator or getattr(plugin, "default_aggregator", None)),
         "verifier": (VERIFIERS, verifier or DEFAULT_VERIFIER),
     }
@@ -121,9 +121,13 @@ def labels(named: Sequence[tuple[str, Mapping[str, Any]]]) -> list[str]:
         if _ONLY_IF_SET.fullmatch(key):
             shown |= {_shown(own.get(key)) for other, own in named if other == name}
     return [
-        " ".join([name, *(f"{k}={_shown(v)}" for k, v in own.items() if len(seen[name, k]) > 1)])
+        label(name, {key: value for key, value in own.items() if len(seen[name, key]) > 1})
         for name, own in named
     ]
+
+
+def label(name: str, values: Mapping[str, Any]) -> str:
+    return " ".join([name, *(f"{key}={_shown(value)}" for key, value in values.items())])
 
 
 def _shown(value: Any) -> str:

@@ -1,7 +1,8 @@
 """A live plain vote from a narrower one in the journal: only its further traces are sampled."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -26,7 +27,7 @@ class Widening:
     def __init__(self, log: AttemptLog, file: Input, trial: Baseline, runner: Runner) -> None:
         self._log, self._file, self._trial, self._runner = log, file, trial, runner
 
-    def entries(self, run: Callable[[Trial, Iterable[Job]], Iterator[Entry]]) -> Iterator[Entry]:
+    def entries(self, run: Callable[[Trial, Iterable[Job]], Generator[Entry]]) -> Iterator[Entry]:
         """Those of the attempts that the trial lacks, and that a narrower vote has begun."""
         widths: dict[Attempt, int] = {}
         for attempt, entry in self._narrower():
@@ -44,12 +45,13 @@ class Widening:
             cell = self._trial.cell
             strategy = replace(cell.plan.strategy, n=cell.n - width)  # type: ignore[type-var]
             rest = replace(cell, plan=replace(cell.plan, strategy=strategy))
-            for new in run(Baseline(rest, {}, 1), jobs(width)):
-                old = waiting.pop((new["position"], new["repeat"]))
-                if new["result"]["error"]:
-                    yield new
-                elif joined := self._runner.call(self._joined(old, new, problems[new["position"]])):
-                    yield joined
+            with closing(run(Baseline(rest, {}, 1), jobs(width))) as made:
+                for new in made:
+                    old = waiting.pop((position := new["position"], new["repeat"]))
+                    if new["result"]["error"]:
+                        yield new
+                    elif joined := self._runner.call(self._joined(old, new, problems[position])):
+                        yield joined
 
     def _narrower(self) -> Iterator[tuple[Attempt, Entry]]:
         for file, entry in self._log.entries():

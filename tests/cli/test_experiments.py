@@ -154,8 +154,8 @@ class TestExtending:
         run(cli, self.FIRST, "--gpu h100")
         run(cli, self.FIRST, "--gpu h100", more)
         run(cli, self.FIRST, "--gpu h100", more, output="fresh")
-        assert figures() == figures("fresh")
-        assert ("Problem 3" in Page().text) == ("worst first" in Page().text) == ("keep" in more)
+        assert (figures(), len(lines())) == (figures("fresh"), len(lines("fresh")))
+        assert ("Problem 3\n" in Page().text) == ("worst first" in Page().text) == ("keep" in more)
 
     def test_budgets_are_rows_that_can_be_added(self, cli):
         run(cli, self.FIRST, "--strategy vote --token-budget 40")
@@ -177,7 +177,7 @@ class TestExtending:
     def test_what_is_not_asked_for_is_kept_and_named(self, cli):
         run(cli, self.FIRST, "--set threshold=0.8 --repeats 2")
         first, ended = figures(), run(cli, self.FIRST)
-        assert "not asked for this time: adaptive-consistency, n = 4; 8 attempts" in ended.stderr
+        assert "this time: adaptive-consistency threshold=0.8, n = 4; 8 attempts" in ended.stderr
         before = lines()
         run(cli, self.FIRST, "--set threshold=0.8 --repeats 2")
         assert (figures(), lines()) == (first, before)

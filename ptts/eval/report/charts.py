@@ -95,7 +95,8 @@ def pass_and_vote(benchmarks: Mapping[str, Mapping[str, Findings]], note: str) -
     """pass@k and the plain vote: a panel for each benchmark, with a colour for each model."""
     models = list(dict.fromkeys(model for own in benchmarks.values() for model in own))
     styles = dict(zip(models, _styles([False] * len(models)), strict=True))
-    solid, dashed = {"color": _INK}, {"linestyle": "--", "linewidth": 1.2, "marker": ""}
+    solid: dict[str, Any] = {"color": _INK}
+    dashed: dict[str, Any] = {"linestyle": "--", "linewidth": 1.2, "marker": ""}
     columns = min(len(benchmarks), 3)
     rows = ceil(len(benchmarks) / columns)
     with _styled():

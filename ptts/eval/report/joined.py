@@ -107,7 +107,7 @@ class JoinedReport:
         header: list[str] = []
         for model, benchmark, findings in self.matrix.runs:
             run = findings.description
-            about = {"model": model, "benchmark": benchmark, "source": run.source}
+            about: dict[str, Any] = {"model": model, "benchmark": benchmark, "source": run.source}
             about |= {"problems": run.problems, "repeats": findings.repeats}
             for row in findings.rows:
                 line = about | row_line(row, run)

@@ -212,7 +212,7 @@ def _hours(part: Findings) -> Columns:
 
 _ACCURACY: Columns = {
     "Accuracy": lambda row: _with_interval(row.accuracy) if row.accuracy else _NOTHING,
-    "Vote at\nthe same n": lambda row: _accuracy(row.same_n and row.same_n.vote),
+    "Vote at\nthe same n": lambda row: _accuracy(row.same_n.vote if row.same_n else None),
     "Against vote\nat the same n": lambda row: _difference(row.same_n),
     "Vote at\nequal cost": _vote_at_equal_cost,
     "Against vote\nat equal cost": lambda row: _difference(row.equal_cost),
