@@ -85,6 +85,8 @@ class Provenance:
         self._is_format_1 = False
         names = {role: each.get("model") for role, each in models.items()}
         self._add(served=dict(self._served_models()), models=models, weights=self._weights(names))
+        if digest := runner.toolbox.digest:  # a function or a server can change under its name
+            self._add(tools={"described": digest})
 
     def _add(self, **used: Mapping[str, Any]) -> None:
         if objection := self._journal.sidecar.add_used(used):

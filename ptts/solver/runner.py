@@ -90,13 +90,13 @@ class Runner:
         self._calls = count()
         self._announced: set[str] = set()
         self._closed, self._process = False, os.getpid()
-        self._toolbox = Toolbox(tools, tool_format, unsafe_code, function_timeout)
+        self.toolbox = Toolbox(tools, tool_format, unsafe_code, function_timeout)
         self.thread = LoopThread()
         try:
             self.models = Models(spec, replicas, roles or {}, helpers, self.thread.loop)
         except BaseException:
             self.thread.close()
-            self._toolbox.close()
+            self.toolbox.close()
             raise
         self.model = self.models.main
         self.dispatcher = Dispatcher(
@@ -147,7 +147,7 @@ class Runner:
         self.check_open()
         self.models.check(plan)
         loop = functions.loop if functions else None
-        tools = self._toolbox.use(plan, self.model, self.models.by_role, loop)
+        tools = self.toolbox.use(plan, self.model, self.models.by_role, loop)
         self.say_once(plan.verifier_name and f"Verifier: {plan.verifier_name}.")
         asked = self.sampling(sampling or {})
         if not self.models.spec.entry.recorded:
@@ -235,7 +235,7 @@ class Runner:
         self.thread.cancel_all()
         try:
             self.dispatcher.helpers.close()
-            self._toolbox.close()
+            self.toolbox.close()
             self.graders.close()
             self.models.close()
         finally:

@@ -1,8 +1,10 @@
 """A solver's tools, and whether a plan and the models can use them."""
 
+import json
 from asyncio import AbstractEventLoop
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
+from hashlib import sha256
 from typing import Any
 
 from ptts.core.errors import UsageError
@@ -32,6 +34,15 @@ class Toolbox:
                 self._stack.callback(tool.close)
             check_tool_format(format, [tool.spec for tool in self._tools])
             self._stack = self._stack.pop_all()
+
+    @property
+    def digest(self) -> str | None:
+        """Of all that the model is told about the tools."""
+        told = [
+            (each.spec.name, each.spec.description, each.spec.parameters) for each in self._tools
+        ]
+        text = json.dumps(told, sort_keys=True, default=str)
+        return sha256(text.encode()).hexdigest()[:16] if told else None
 
     def use(
         self, plan: Plan, main: Any, models: Mapping[str, LiveModel], loop: AbstractEventLoop | None

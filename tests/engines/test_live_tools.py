@@ -32,7 +32,7 @@ def model():
 def test_forks_have_their_own_state_and_the_logprobs_of_a_forward_pass(
     live, toolbox, model, monkeypatch
 ):
-    monkeypatch.setattr(live._runner, "_toolbox", toolbox)  # rather than load the model again
+    monkeypatch.setattr(live._runner, "toolbox", toolbox)  # rather than load the model again
     forks = []
 
     async def body(ctx):
