@@ -1,4 +1,4 @@
-"""How processor time grows with ten times the tokens or the traces, for every strategy.
+"""How processor time grows with ten times the tokens or the traces, for each strategy.
 
 No model runs, so all that is timed is ptts. The smaller job is run ten times over, in turn with the
 larger, so that both sides are timed for about as long.
@@ -24,6 +24,7 @@ from harness import hardware
 from varied_engine import Shape, VariedEngine
 
 import ptts
+from ptts.core.needs import needs_of
 from ptts.core.problem import Problem, Question
 from ptts.core.recording import RecordedTrial, Recording, Sample
 from ptts.runtime.plugins import TextVerifier
@@ -202,7 +203,9 @@ def memory() -> None:
 
 
 def main() -> None:
-    names = [*STRATEGIES.paths(), "answers", "memory"]
+    # Those for tools have no n, and no tool is called here.
+    names = [name for name in STRATEGIES.paths() if not needs_of(STRATEGIES.build(name)).tools]
+    names += ["answers", "memory"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="strategies, answers or memory; by default all")
     parser.add_argument("--rounds", type=int, default=1)

@@ -257,10 +257,14 @@ class Context(ToolContext):
         session, grader = self._session, self._session.problem.grader
         async with session.grader_lock:
             if not session.grader_prepared and isinstance(grader, Preparing):
-                aside = Scope.at((GRADER,), self._clock, session, self.plugins)
-                await grader.prepare(Context(session, self.plugins, aside))
+                await grader.prepare(self.aside(GRADER))
             session.grader_prepared = True
         return grader
+
+    def aside(self, place: int) -> "Context":
+        """Not public. On this clock, for traces that are no attempts and change no seed."""
+        scope = Scope.at((place,), self._clock, self._session, self.plugins)
+        return Context(self._session, self.plugins, scope)
 
     def tally(self, *, order: Sequence[Trace] = ()) -> Tally:
         """An empty vote. `order`, which must hold all that will be counted, breaks its ties."""

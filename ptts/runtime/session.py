@@ -28,7 +28,7 @@ Roles = Mapping[str, Sequence[Join | None]]
 """For each role, a way to open each of the models that play it. None is the main model."""
 
 # Places of their own, so that none of these changes the seed of any trace.
-_PROBE, GRADER, _TRIAL, GUESSER = -1, -2, -3, -4
+_PROBE, GRADER, _TRIAL, GUESSER, FUSER = -1, -2, -3, -4, -5
 
 
 def is_aside(place: Place) -> bool:

@@ -25,6 +25,7 @@ from ptts.runtime.plugins import Plugins
 from ptts.runtime.problem_state import LOST, ProblemState, RunSettings
 from ptts.runtime.session import Roles, Session
 from ptts.runtime.source import TraceSource
+from ptts.runtime.tools.fuser import fuse
 from ptts.runtime.trace import Trace
 from ptts.scheduler.grading import graded
 from ptts.scheduler.keeping import with_traces, with_votes
@@ -248,6 +249,8 @@ async def _choose(plugins: Plugins, session: Session) -> Choice:
     async def solve() -> Choice:
         try:
             with contained:
+                if (tools := session.problem.tools) and tools.options.fuse:
+                    await fuse(ctx, tools)
                 return await plugins.strategy.solve(ctx)
         finally:
             session.stop()

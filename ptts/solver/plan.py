@@ -16,6 +16,7 @@ from ptts.judges import JUDGES
 from ptts.runtime.plugins import Aggregator, Guesser, Strategy, Verifier
 from ptts.runtime.registry import Origin, Registry, label_of, under
 from ptts.runtime.tools.options import ToolOptions
+from ptts.solver.guessing import make_guesser
 from ptts.strategies import DEFAULT_STRATEGY, STRATEGIES
 from ptts.verifiers import DEFAULT_VERIFIER, VERIFIERS
 
@@ -77,9 +78,11 @@ def make_plan(
     chooser = AGGREGATORS.build(
         chooser, under("aggregator", options), origins=origins, slot="aggregator"
     )
-    plan = Plan(label_of(spec), built, chooser, origins=dict(origins))
+    guesser = make_guesser(options.get("tools.guess"), under("tools.guess", options), origins)
+    plan = Plan(label_of(spec), built, chooser, origins=dict(origins), guesser=guesser)
     plan = replace(plan, token_budget=token_budget, deadline=deadline)
-    if for_tools := under("tools", options):
+    for_tools = {k: v for k, v in under("tools", options).items() if k.split(".")[0] != "guess"}
+    if for_tools:
         plan = replace(
             plan, tool_options=ToolOptions(**parse_options(ToolOptions, for_tools, "tools"))
         )
@@ -110,7 +113,7 @@ def check_limits(token_budget: object, deadline: object) -> None:
 
 
 def is_tool_option(key: str) -> bool:
-    return key.partition(".")[0].replace("-", "_") in ("tools", *options_of(ToolOptions))
+    return key.partition(".")[0].replace("-", "_") in ("tools", "guess", *options_of(ToolOptions))
 
 
 def _routed(key: str, strategy: Any) -> str:

@@ -62,6 +62,8 @@ class Toolbox:
             if role.partition(".")[0] in ("main", *plan.needs.roles):
                 check_features(model.name, model.features, _LOOP, _OWNER)
                 model.tool_formats.of(use.format, specs, options)
+        if check := getattr(plan.strategy, "check_tools", None):
+            check(specs, lambda text: len(models["main"].engine.format.encode(text)) == 1)
         return use
 
     def close(self) -> None:

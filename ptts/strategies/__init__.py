@@ -38,6 +38,10 @@ STRATEGIES: Registry[Strategy] = Registry(
         "atts": "ptts.strategies.atts:Atts",
         "group-think": "ptts.strategies.group_think:GroupThink",
         "latent": "ptts.strategies.latent:Latent",
+        "llm-compiler": "ptts.strategies.llm_compiler:LlmCompiler",
+        "speculative-planning": "ptts.strategies.speculative.planning:SpeculativePlanning",
+        "speculative-actions": "ptts.strategies.speculative.actions:SpeculativeActions",
+        "simple-tool": "ptts.strategies.simple_tool:SimpleTool",
     },
     revisions={
         "a2r": 2,

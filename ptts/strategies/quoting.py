@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 
+from ptts.core.errors import PromptTooLongError
 from ptts.core.problem import Question
 from ptts.runtime.context import Context
 from ptts.runtime.trace import Trace
@@ -47,6 +48,19 @@ def fitted(
         return None
     ctx.note("the longest quotes of other traces were shortened to fit the context")
     return cut_to(sizes[at])
+
+
+def fitted_or_refused(
+    ctx: Context,
+    write: Callable[[Sequence[str]], Question],
+    results: Sequence[str],
+    *,
+    think: bool = True,
+) -> Question:
+    """`fitted`, for tools' results, without which the prompt is of no use."""
+    if (prompt := fitted(ctx, write, results, think=think)) is None:
+        raise PromptTooLongError("the calls so far leave no room in the model's context")
+    return prompt
 
 
 def _shortened(text: str, size: int) -> str:

@@ -1,7 +1,7 @@
 """One call of one trace or branch, as an event on the clock."""
 
 import asyncio
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 from ptts.core.tools import State, ToolCall, ToolResult, ToolSpec
@@ -44,6 +44,11 @@ class Call:
     def result(self) -> ToolResult:
         """Once it is done. A broken tool's error is raised."""
         return self.task.result().result
+
+    @property
+    def parts(self) -> Sequence["Call"]:
+        """What is really run: itself, unless it is fused."""
+        return (self,)
 
     def hold(self, holder: Hashable) -> asyncio.Task[Outcome]:
         self._holders.add(holder)

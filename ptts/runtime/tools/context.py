@@ -43,19 +43,14 @@ class ToolContext(ABC):
         return self.branch(run)
 
     async def run_calls(
-        self, calls: Sequence[ToolCall], state: History | None = None, *, guessed: bool = False
+        self, calls: Sequence[ToolCall], state: History | None = None
     ) -> tuple[list[ToolResult], History]:
-        """Run one turn's calls as a trace would, after those of `state`, and give the next state.
-
-        Calls that are `guessed` must not write, and count as executions only.
-        """
+        """Run one turn's calls as a trace would, after those of `state`; give the next state."""
         tools, clock, holder = self._tools, self._scope.clock, object()
         if tools.writes(calls):
-            if guessed:
-                raise UsageError("a tool that writes cannot be called on a guess")
             await confirmed(clock.lineage[:-1], clock.now - 1)
         place = self._scope.place
-        made, state = tools.make(calls, state or (), clock.now, place, counted=not guessed)
+        made, state = tools.make(calls, state or (), clock.now, place)
         try:
             for call in made:
                 call.hold(holder).add_done_callback(lambda _: clock.notify())

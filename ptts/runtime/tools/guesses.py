@@ -46,6 +46,7 @@ class TurnGuesses:
 
     def drop(self, time: int, keep: Sequence[Call] = ()) -> None:
         self._session.cancel_branch(self._branch, time)
+        kept = [part for call in keep for part in call.parts]
         for call in self._calls.values():
-            if call not in keep:
+            if call not in kept:
                 call.drop(self.turn.holder)

@@ -29,6 +29,7 @@ class ToolOptions(Configurable):
     latency: Literal["declared", "measured"] = option(
         "declared", "measured inserts a result when it has really come, and takes no tokens"
     )
+    fuse: bool = option(False, "merge the tools that a problem needs together into one function")
     inbox: Any = option((), "messages from the user, each with its `text` and its time `at`")
 
     def __post_init__(self) -> None:

@@ -11,6 +11,7 @@ from ptts.core.tool_format import Answered
 from ptts.core.tools import ToolCall, ToolResult, ToolSpec
 from ptts.runtime.clock import Clock
 from ptts.runtime.tools.call import Call, History, Outcome
+from ptts.runtime.tools.fusing import Fused, FusedCall
 from ptts.runtime.tools.options import ToolUse
 from ptts.runtime.tools.table import CallTable
 
@@ -52,6 +53,13 @@ class ProblemTools:
         self.guessing: Callable[[Turn], Guesses] | None = None
         self._usage, self._seed = usage, seed
         self._caller: Hashable = None
+        self._fused: dict[str, Fused] = {}
+
+    def fuse(self, group: Fused) -> None:
+        """Describe it where the first of its members stood, and in place of them all."""
+        self._fused[group.spec.name] = group
+        self.specs[min(map(self.specs.index, group.members))] = group.spec
+        self.specs = [spec for spec in self.specs if spec not in group.members]
 
     def admit(self, trace: Hashable) -> None:
         """For a strategy whose `n` does not show that it has several traces."""
@@ -68,29 +76,28 @@ class ProblemTools:
         *,
         guessed: Guessed | None = None,
         refusal: str = "",
-        counted: bool = True,
     ) -> tuple[list[Call], History]:
         """The calls of one turn, which start once they are held, and the history with them."""
-        self._usage.tool_calls += len(calls) * counted
+        self._usage.tool_calls += len(calls)
         guessed, most, earlier = dict(guessed or {}), self.options.most_calls, len(history)
         for call in calls:
             if most is not None and len(history) >= most:
                 refusal = f"the limit of {most} calls is reached. Give your answer without tools."
             if reason := refusal or self._fault(call):
                 made = self._refused(call, time, reason)
-            elif call.key in guessed:
-                made = guessed.pop(call.key)
-                made.call, made.made, made.at = call, time, max(made.at, time)
+            elif group := self._fused.get(call.name):
+                members: History = ()
+                for each in group.split(call):
+                    members += (self._claim(each, history + members, time, place, guessed),)
+                made = FusedCall(call, group.spec, time, members, self.table)
             else:
-                made = self.schedule(call, history, time, place)
-            if made.spec and made.spec.writes:
-                guessed.clear()
+                made = self._claim(call, history, time, place, guessed)
             history = (*history, made)
         return list(history[earlier:]), history
 
     def schedule(self, call: ToolCall, history: History, time: int, place: Hashable) -> Call:
         """A sound call that is not counted, as a guess is not."""
-        tool = self.by_name[call.name]
+        tool, history = self.by_name[call.name], tuple(p for each in history for p in each.parts)
         spec, after = tool.spec, _awaited_by(tool.spec, history)
         before = next((each for each in reversed(history) if each.spec == spec), None)
         repeat = sum(each.call.key == call.key for each in history) if not spec.stateful else 0
@@ -107,15 +114,33 @@ class ProblemTools:
 
     def guessable(self, call: ToolCall) -> list[ToolCall]:
         """What may be run of a call that is only a guess."""
-        tool = None if call.malformed else self.by_name.get(call.name)
-        return [call] if tool and tool.spec.read_only and not tool.spec.stateful else []
+        return [each for each, spec in self._parts(call) if spec.read_only and not spec.stateful]
 
     def writes(self, calls: Sequence[ToolCall]) -> bool:
-        return any(tool.spec.writes for call in calls if (tool := self.by_name.get(call.name)))
+        return any(spec.writes for call in calls for _, spec in self._parts(call))
+
+    def _parts(self, call: ToolCall) -> list[tuple[ToolCall, ToolSpec]]:
+        if self._fault(call):
+            return []
+        parts = group.split(call) if (group := self._fused.get(call.name)) else [call]
+        return [(each, self.by_name[each.name].spec) for each in parts]
+
+    def _claim(
+        self, call: ToolCall, history: History, time: int, place: Hashable, guessed: Guessed
+    ) -> Call:
+        """Its guess, or else a new call. No guess is of use after a write."""
+        if made := guessed.pop(call.key, None):
+            made.call, made.made, made.at = call, time, max(made.at, time)
+            return made
+        if self.by_name[call.name].spec.writes:
+            guessed.clear()
+        return self.schedule(call, history, time, place)
 
     def _fault(self, call: ToolCall) -> str:
         if call.malformed or call.name in self.by_name:
             return call.malformed or ""
+        if group := self._fused.get(call.name):
+            return "" if group.split(call) else group.usage
         return str(unknown("tool", call.name, [spec.name for spec in self.specs]))
 
     def _refused(self, call: ToolCall, time: int, reason: str) -> Call:
