@@ -130,3 +130,36 @@ class Plain:
 
     def linear(self, name, hidden):
         return hidden @ self.weights[f"{name}.weight"].T + self.weights[f"{name}.bias"]
+
+
+def save_diffusion(folder, canvas_length=16, **denoising):
+    """A DiffusionGemma with a token for each byte. A window is shorter than a prompt."""
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+    from transformers import DiffusionGemmaForBlockDiffusion, PreTrainedTokenizerFast
+
+    names = ["<pad>", "<eos>", "<bos>", *sorted(pre_tokenizers.ByteLevel.alphabet())]
+    bytewise = Tokenizer(models.BPE({name: id_ for id_, name in enumerate(names)}, []))
+    bytewise.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    bytewise.decoder = decoders.ByteLevel()
+    tokenizer = PreTrainedTokenizerFast(
+        tokenizer_object=bytewise, pad_token="<pad>", eos_token="<eos>", bos_token="<bos>"
+    )
+    tokenizer.chat_template = "<bos>{% for m in messages %}{{ m.content }}\n{% endfor %}>"
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2, "head_dim": 16}
+    sizes |= {"num_attention_heads": 2, "num_key_value_heads": 1}
+    text = {"vocab_size": len(names), "max_position_embeddings": 4096, "sliding_window": 24}
+    text |= {"num_experts": 2, "top_k_experts": 1, "moe_intermediate_size": 16}
+    text |= {"layer_types": ["sliding_attention", "full_attention"], "global_head_dim": 16}
+    config = AutoConfig.for_model(
+        "diffusion_gemma",
+        text_config=sizes | text | {"initializer_range": 0.2},
+        vision_config=sizes | {"num_hidden_layers": 1, "position_embedding_size": 4},
+        canvas_length=canvas_length,
+        initializer_range=0.2,
+    )
+    torch.manual_seed(0)
+    model = DiffusionGemmaForBlockDiffusion(config)
+    model.generation_config.update(eos_token_id=1, pad_token_id=0, **denoising)
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)

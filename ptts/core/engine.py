@@ -5,7 +5,7 @@ Strategies never meet this interface. It is for those who add an engine.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol, runtime_checkable
+from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 from ptts.core.decoding import Decoding
 from ptts.core.grader import Grader
@@ -49,6 +49,13 @@ class Request:
     """For an engine that queues or preempts: the lower goes first. Probes have the lowest."""
 
 
+class Block(NamedTuple):
+    """Tokens that a diffusion model gave all at once, and the passes that they took."""
+
+    tokens: int
+    passes: int
+
+
 @dataclass(slots=True)
 class Output:
     """What one request gained in one step."""
@@ -71,6 +78,8 @@ class Output:
     """Draft tokens that the model checked, under speculation."""
     accepted: int = 0
     """Those of `tokens` that were drafts, and so took no pass of their own."""
+    blocks: Sequence[Block] = ()
+    """How `tokens` came, where an engine knows that it was not one a pass."""
 
     def absorb(self, later: "Output") -> None:
         """Become what the request gained in both steps."""
@@ -83,11 +92,14 @@ class Output:
         if later.is_eventful():
             self.finish, self.error, self.surplus = later.finish, later.error, later.surplus
             self.prefilled += later.prefilled
+            self.blocks = [*self.blocks, *later.blocks]
             self.scores, self.states = self.scores or later.scores, [*self.states, *later.states]
 
     def is_eventful(self) -> bool:
         """Whether it holds more than tokens and their statistics. Nearly all do not."""
-        return bool(self.finish or self.error or self.prefilled or self.states or self.scores)
+        return bool(
+            self.finish or self.error or self.prefilled or self.states or self.scores or self.blocks
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,6 +12,8 @@ DEMO_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TOKEN_LEVEL = frozenset(
     {"text", "prompts", "resumes", "forks", "probes", "trials", "logprobs", "scoring"}
 )
+WHOLE_TRACES = frozenset({"text", "prompts", "logprobs", "diffusion"})
+"""What is left with a diffusion model, whose tokens come a canvas at a time."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class EngineEntry:
     recorded: bool = False
     """Whether it plays a recording, and has no model."""
     speculates: bool = False
+    diffusion_loader: str | None = None
+    """In place of `loader`, for a diffusion model."""
     reserves_gpu: bool = False
     """Whether it takes the share `gpu_memory_utilization` of a GPU as it loads."""
     memory_advice: str = "Choose a smaller model."
@@ -48,6 +52,7 @@ ENGINES = {
     "transformers": EngineEntry(
         "ptts.engines.transformers.engine:TransformersEngine",
         TOKEN_LEVEL | {"shared-attention", "hidden-states"},
+        diffusion_loader="ptts.engines.transformers.diffusion:DiffusionEngine",
     ),
     "server": EngineEntry("ptts.engines.server:connect", packages=(), remote=True),
     "replay": EngineEntry(
@@ -80,6 +85,11 @@ def check_engine(name: str, needs: Needs, owner: str) -> None:
 
 def check_features(name: str, features: frozenset[str], needs: Needs, owner: str) -> None:
     if missing := sorted(_wanted(needs) - features):
+        if "diffusion" in features:
+            raise UsageError(
+                f"{owner} needs {' and '.join(missing)}, which a diffusion model lacks. "
+                "It serves the strategies that take whole traces, such as vote, race and best-of-n."
+            )
         serving = [engine for engine in engines_for(needs) if engine != name]
         raise UsageError(
             f"{owner} needs {' and '.join(missing)}, which the {name} engine lacks. "

@@ -10,13 +10,15 @@ from typing import cast
 from ptts.core.engine import Engine
 from ptts.core.errors import ModelError, UsageError
 from ptts.engines import DEMO_MODEL, ENGINES, FALLBACK, GPU_MODEL, PREFERRED, require_packages
+from ptts.engines.diffusion import is_diffusion
 from ptts.engines.loading import ModelSpec, announced
 
 log = logging.getLogger("ptts")
 
 
 def load_engine(spec: ModelSpec) -> Engine:
-    entry = ENGINES[name := choose_engine(spec)]
+    diffusion = is_diffusion(spec)
+    entry = ENGINES[name := _choose_for_diffusion(spec) if diffusion else choose_engine(spec)]
     if spec.speculate and not entry.speculates:
         able = " or ".join(key for key, each in ENGINES.items() if each.speculates)
         raise UsageError(f"speculative decoding needs the engine {able}, and this is {name}")
@@ -25,8 +27,9 @@ def load_engine(spec: ModelSpec) -> Engine:
     from ptts.engines.devices import random_state_kept
 
     spec = replace(spec, model=spec.model or default_model())
+    loader = (diffusion and entry.diffusion_loader) or entry.loader
     with random_state_kept(), announced(f"{spec.model} on {name}", entry.memory_advice):
-        return cast(Engine, resolve_name(entry.loader)(spec))
+        return cast(Engine, resolve_name(loader)(spec))
 
 
 def choose_engine(
@@ -41,6 +44,23 @@ def choose_engine(
     if spec.engine == PREFERRED and (obstacle := unserved()):
         raise UsageError(f"{spec.model} cannot run on vLLM, as {obstacle}")
     return name
+
+
+def _choose_for_diffusion(spec: ModelSpec) -> str:
+    if spec.speculate:
+        raise UsageError("a diffusion model decodes several tokens a pass, and takes no drafter")
+    if spec.engine == "auto":
+        log.info("Engine: %s, as vLLM takes no seed for a diffusion model.", FALLBACK)
+        spec = replace(spec, engine=FALLBACK)
+    return choose_engine(spec, unserved=_vllm_without_diffusion)
+
+
+def _vllm_without_diffusion() -> str | None:
+    from ptts.engines.vllm import setup as vllm_setup
+
+    if vllm_setup.device() == "cpu":
+        return f"its CPU build has no runner for diffusion models: use the engine {FALLBACK}"
+    return None
 
 
 def vllm_obstacle() -> str | None:

@@ -39,6 +39,9 @@ class Budget(Protocol):
     def count(self, state: Any, /) -> None:
         """A trace has started, been resumed or been cancelled."""
 
+    def recount(self) -> None:
+        """A trace has gained more than one token a tick."""
+
     def reach(self, time: float) -> float:
         """This time, or the last before it that the budget allows."""
 

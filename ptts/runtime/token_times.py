@@ -51,9 +51,10 @@ class TokenTimes:
         """The trace waits until this time, and is then given the tokens up to `length`."""
         self._add(_Stretch(time, before, length, self._sampled(before), "insertion"))
 
-    def add_pass(self, time: int, before: int, length: int) -> None:
-        """The tokens up to `length` are all sampled at this time. There may be none."""
-        self._add(_Stretch(time, before, length, self._sampled(length), "pass"))
+    def add_pass(self, time: int, before: int, length: int, dropped: int = 0) -> None:
+        """The tokens up to `length` are all sampled at this time. There may be none. Any that are
+        `dropped` were sampled with them, after the trace's end."""
+        self._add(_Stretch(time, before, length, self._sampled(length) + dropped, "pass"))
 
     def cut(self, time: int) -> None:
         """Forget what was to begin at this time or later."""

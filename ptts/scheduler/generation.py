@@ -8,7 +8,7 @@ from math import isfinite
 from typing import Any, Literal, Protocol
 
 from ptts.core.decoding import Decoding
-from ptts.core.engine import Capacity, Output, ProbePrompt, PromptFormat, Request
+from ptts.core.engine import Block, Capacity, Output, ProbePrompt, PromptFormat, Request
 from ptts.core.errors import ModelError, RequestLostError
 from ptts.core.sampling import Sampling, derive_seed
 from ptts.core.thinking import Parts
@@ -287,7 +287,20 @@ class LiveGeneration(ScheduledGeneration):
         gained = len(output.tokens) - output.surplus
         if output.surplus:
             self.tokens.truncate(self.length + gained)
+        if output.blocks:
+            self._time(output.blocks, self.length + gained)
         self._grow(gained, self._finish_of(output, self.length + gained))
+
+    def _time(self, blocks: Sequence[Block], length: int) -> None:
+        """The clock counts their passes. Beyond `length` they are surplus."""
+        before = self.length
+        for tokens, passes in blocks:
+            after = min(before + tokens, length)
+            time = self.times.frontier(before) + passes
+            self.times.add_pass(time, before, after, dropped=before + tokens - after)
+            before = after
+        if self.clock.budget:
+            self.clock.budget.recount()
 
     def _lose(self, error: RequestLostError) -> None:
         """Sample it afresh, if nobody has seen the old sample. Or else leave it to the others."""

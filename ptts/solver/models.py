@@ -17,6 +17,7 @@ from ptts.core.needs import n_of
 from ptts.core.options import whole_number
 from ptts.core.sampling import Sampling
 from ptts.engines import ENGINES, PREFERRED, check_engine, check_features, engines_for
+from ptts.engines.diffusion import check_plan
 from ptts.engines.gpu_shares import with_shares
 from ptts.engines.loading import ModelSpec, announced, explained
 from ptts.engines.recorded import RecordedModel
@@ -157,8 +158,11 @@ def checked_models(
         stray := next((role for role in role_specs if role not in wanted), None)
     ):
         raise unknown("role", stray, wanted)
-    engine = main.engine
+    engine, specs = main.engine, model_specs(flags)
     for plan in plans:
+        for role, spec in specs.items():
+            if role.partition(".")[0] in ("main", *plan.needs.roles):
+                check_plan(spec, plan.needs, plan.name)
         if not main.entry.recorded and not open_to_all:
             check_variety(plan, {key: flags.get(key) for key in ("temperature", "top_k")})
         able = [name for name in engines_for(plan.needs) if ENGINES[name].local]

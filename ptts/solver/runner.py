@@ -32,6 +32,7 @@ from ptts.core.errors import UsageError
 from ptts.core.needs import n_of, needs_of
 from ptts.core.options import whole_number
 from ptts.core.sampling import Sampling, derive_seed
+from ptts.engines.diffusion import check_run
 from ptts.engines.loading import ModelSpec
 from ptts.graders import AllGraders
 from ptts.runtime.plugins import Plugins
@@ -75,6 +76,7 @@ class Runner:
         self._sampling = _checked(settings)
         if spec.speculate:
             check_speculation(self._sampling.get("min_p"))
+        check_run(spec, self._sampling, has_tools=bool(tools))
         if not (isinstance(function_timeout, int | float) and function_timeout > 0):
             raise UsageError(f"function_timeout must be above 0 seconds, not {function_timeout!r}")
         self._function_timeout = function_timeout

@@ -18,6 +18,7 @@ from ptts.engines.loading import ModelSpec, find_adapter, hub_arguments
 from ptts.engines.longrope import longrope_threshold, short_context
 from ptts.engines.overrides import environment_defaults, replaced
 from ptts.engines.ray.start import private_ray
+from ptts.engines.vllm.diffusion import VllmDiffusionEngine
 from ptts.engines.vllm.engine import VllmEngine
 from ptts.engines.vllm.speculation import speculative_config
 from ptts.engines.vllm.weight_checks import check_loaded
@@ -132,7 +133,7 @@ def load(spec: ModelSpec) -> VllmEngine:
     with ExitStack() as unless_sound:
         unless_sound.callback(OWNED.release)
         check_loaded(llm.llm_engine.vllm_config)
-        engine = VllmEngine(llm, chat, spec.lora, on_close=OWNED.release)
+        engine = _kind(llm)(llm, chat, spec.lora, on_close=OWNED.release)
         unless_sound.pop_all()
     return engine
 
@@ -191,7 +192,12 @@ def _adopt(spec: ModelSpec) -> VllmEngine:
         log.warning("vLLM's CPU build can crash on seeds: set enable_chunked_prefill=False.")
     model = config.model_config
     hub_args = {"revision": model.revision, "trust_remote_code": model.trust_remote_code}
-    return VllmEngine(llm, ChatFormat(model.model, spec, model.tokenizer, **hub_args), spec.lora)
+    return _kind(llm)(llm, ChatFormat(model.model, spec, model.tokenizer, **hub_args), spec.lora)
+
+
+def _kind(llm: Any) -> type[VllmEngine]:
+    diffusion = getattr(llm.llm_engine.vllm_config, "diffusion_config", None)
+    return VllmDiffusionEngine if diffusion else VllmEngine
 
 
 def _keeps_recent_state(config: Any) -> bool:

@@ -43,6 +43,9 @@ class Meter:
     def count(self, state: TraceState) -> None:
         self._closed_tokens -= self._closed.pop(state, 0)
         self._open[state] = None
+        self.recount()
+
+    def recount(self) -> None:
         self._horizon = -1
 
     def reach(self, time: float) -> float:
