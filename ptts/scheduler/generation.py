@@ -127,6 +127,7 @@ class LiveGeneration(ScheduledGeneration):
             self._watches["end"] = Strings(stop, before)
         if halt is not None:
             self._watches["halt"] = new_watch(halt)
+            self.was_read |= self._watches["halt"] is halt  # a closure cannot start afresh
 
     def pause(self, paused: bool) -> None:
         if "resumes" in self._source.features and self._is_alike_in_parts:

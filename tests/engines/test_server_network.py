@@ -88,6 +88,16 @@ def test_a_halt_reads_the_fresh_sample_from_its_start():
     assert texts == ["It is \\boxed{4}"]
 
 
+def test_a_closure_that_halts_never_reads_two_samples():
+    async def body(ctx):
+        await ctx.wait(ctx.start(halt=lambda token: seen.append(token.text)))
+
+    seen = []
+    with served(BROKEN, GOOD) as (_, solver):
+        solver.solve(["Q"], as_strategy(body))
+    assert "".join(seen) == "Surely \\boxed{9} and"
+
+
 def repeating(event, first=()):
     def respond(_):
         yield from first
