@@ -134,7 +134,7 @@ def test_a_slow_reply_may_take_longer_than_the_timeout():
 
 
 def test_a_finished_reply_does_not_wait_for_the_server_to_close():
-    with served(repeating(": keep-alive", first=GOOD)) as (_, solver):
+    with served(repeating(": keep-alive", first=GOOD), arguments={"timeout": 10**6}) as (_, solver):
         assert one(solver).answer == "4"
 
 

@@ -27,6 +27,7 @@ Json = dict[str, Any]
 
 _TRANSIENT = {408, 409, 425, 502, 503, 504, 529}
 _LONGEST_MESSAGE = 300
+_WAIT_FOR_THE_END = 0.1
 
 
 class RefusedError(ModelError):
@@ -142,6 +143,9 @@ class Client:
         async with aclosing(EventSource(response).aiter_sse()) as events:
             async for event in events:
                 if (data := event.data.strip()) == "[DONE]":
+                    # Only a connection that was read to its end is used again.
+                    with anyio.move_on_after(_WAIT_FOR_THE_END):
+                        await anext(events, None)
                     return
                 if data:
                     yield data

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 from ptts.core.engine import Output, Request
 from ptts.engines.chat import ChatFormat
@@ -18,7 +19,7 @@ class Ids(Dialect):
     name = "ids"
     path = "completions"
     continues = True
-    optional = ("logprobs", "scoring")
+    optional: ClassVar[tuple[str, ...]] = ("logprobs", "scoring")
 
     def body(self, request: Request) -> Json:
         body = super().body(request) | self.sampling(request) | self.asking_for_ids(request)
