@@ -100,7 +100,7 @@ class RequestParser:
 
 def _limited(plan: Plan, body: Body) -> Plan:
     """A request may lower the server's limits, and never raise them."""
-    lowest = {
+    lowest: dict[str, Any] = {
         name: min(filter(None, [getattr(plan, name), getattr(body, name)]), default=None)
         for name in ("token_budget", "deadline")
     }
