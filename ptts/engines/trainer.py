@@ -79,6 +79,8 @@ class TrainerEngine:
         self._thread = LoopThread("ptts-generate")
         self._loop = loop or self._thread.loop
         self._calls: dict[int, _Call] = {}
+        self._unfinished: dict[int, tuple[Request, list[int]]] = {}
+        """Their next chunks wait for the next step, as a cell or another stop may end them here."""
         self._answered: SimpleQueue[int] = SimpleQueue()
 
     def add(self, request: Request) -> None:
@@ -86,12 +88,16 @@ class TrainerEngine:
 
     def abort(self, ids: Sequence[int]) -> list[Output]:
         """The server goes on to the end of the chunk, unseen. So all of it is billed."""
+        for id_ in ids:
+            self._unfinished.pop(id_, None)
         calls = [self._calls.pop(id_) for id_ in ids if id_ in self._calls]
         for call in calls:
             call.reply.cancel()
         return [Output(call.request.id, [0] * call.asked) for call in calls]
 
     def step(self) -> list[Output]:
+        for id_ in list(self._unfinished):
+            self._ask(*self._unfinished.pop(id_))
         answered: list[int] = []
         with suppress(Empty):
             while True:
@@ -145,7 +151,7 @@ class TrainerEngine:
         try:
             output = self._read(call)
             if not output.finish:
-                self._ask(call.request, call.tokens + output.tokens)
+                self._unfinished[call.request.id] = call.request, call.tokens + output.tokens
         except Exception as error:
             failure = ModelError(f"the trainer's generate failed: {describe(error)}")
             return Output(call.request.id, error=failure)

@@ -226,8 +226,14 @@ class Dispatcher:
             result, verdicts = await graded(result, problem, session)
             if state.run.keep_traces:
                 result = await with_votes(result, session, choice)
-        except EngineLostError:
-            raise
+        except EngineLostError as error:
+            tools = state.run.tools.tools if state.run.tools else ()
+            if not (state.usage.tool_executions and any(tool.spec.writes for tool in tools)):
+                raise
+            said = (
+                "a replica was lost, and the problem is not run again, as a tool may have written"
+            )
+            result, failure = replace(result, stop_reason="error", error=said), error
         except Exception as error:
             log.debug("problem %s failed", problem.id, exc_info=error)
             result, failure = replace(result, stop_reason="error", error=describe(error)), error

@@ -18,6 +18,7 @@ from ptts.engines.loading import ModelSpec
 from ptts.engines.ray.replicas import _Actor, _share
 from ptts.engines.ray.start import private_ray
 from tests.scripted import ScriptedEngine, says
+from tests.scripted_tools import ScriptedTool, boxed, call, playing, turn
 
 
 class Mortal(ScriptedEngine):
@@ -31,14 +32,14 @@ class Mortal(ScriptedEngine):
         return super().step()
 
 
-def pooled(monkeypatch, *engines):
+def pooled(monkeypatch, *engines, **arguments):
     @contextmanager
     def started(spec, replicas):
         yield [lambda engine=engine: engine for engine in engines]
 
     monkeypatch.setattr("ptts.engines.ray.replicas.started", started)
     monkeypatch.setattr("ptts.engines.gpu_shares.gpu_memory", lambda: None)  # asking imports vLLM
-    return ptts.Solver(replicas=len(engines))
+    return ptts.Solver(replicas=len(engines), **arguments)
 
 
 def test_a_problem_stays_on_one_replica_and_both_are_kept_busy(monkeypatch):
@@ -59,6 +60,26 @@ def test_a_lost_replicas_problems_are_run_again_and_billed_in_full(monkeypatch):
     assert [result.answer for result in results] == list(map(str, range(20)))
     assert any("run again" in note for result in results for note in result.notes)
     assert sum(r.usage.generated_tokens for r in results) == sum(e.generated for e in engines) > 360
+
+
+@pytest.mark.parametrize("vouched", [{"read_only": True}, {}])
+def test_a_lost_replicas_problem_calls_tools_again_unless_they_write(monkeypatch, vouched):
+    def script(ask):
+        seat = ask.question[-1]
+        if ask.so_far and not lost and any(each is ask for each in engines[0].asks):
+            lost.append(seat)
+            engines[0].step = Mortal(0).step
+        return [*turn(call("book", seat=seat)), *boxed(seat)]
+
+    lost, tool = [], ScriptedTool("book", **vouched)
+    engines = [playing(script, max_requests=1) for _ in range(2)]
+    with pooled(monkeypatch, *engines, tools=[tool]) as solver:
+        results = solver.solve(list("1234"), "single")
+    booked, result = tool.started.count({"seat": lost[0]}), results[int(lost[0]) - 1]
+    if vouched:
+        assert (booked, [each.answer for each in results]) == (2, list("1234"))
+    else:
+        assert (booked, "not run again" in result.error) == (1, True)
 
 
 def test_losing_all_ends_the_run(monkeypatch):

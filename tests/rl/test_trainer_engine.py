@@ -9,6 +9,7 @@ import pytest
 import ptts
 from ptts.engines import DEMO_MODEL
 from tests.scripted import as_strategy
+from tests.scripted_tools import interpreter
 from tests.served import eventually
 
 pytestmark = pytest.mark.model
@@ -63,6 +64,23 @@ def test_a_trace_is_made_in_chunks_on_one_server(server):
     assert prompts == [PROMPT + server.ids[:at] for at in range(0, len(server.ids), 4)]
     assert calls[0][2].items() >= {"temperature": 0.5, "top_k": -1, "logprobs": True}.items()
     assert (short.rollouts[0].length, short.rollouts[0].ending) == (6, "length")
+
+
+def test_a_cell_ends_a_chunk_and_no_other_is_asked_for(_tokenizer):  # noqa: PT019
+    async def generate(request_id, prompt_ids, sampling_params):
+        prompts.append(prompt_ids)
+        ids = [*cell, *_tokenizer.encode(" unseen" * 9)][:16] if len(prompts) == 1 else answer
+        return SimpleNamespace(token_ids=ids, log_probs=[-1.0] * len(ids))
+
+    prompts, cell = [], _tokenizer.encode("```python\nprint(1)\n```")
+    answer = [*_tokenizer.encode("\\boxed{12}"), _tokenizer.eos_token_id]
+    arguments = {"engine_args": {"chunk": 16}, "tools": [interpreter("12")]}
+    with ptts.Solver(DEMO_MODEL, engine=generate, **arguments) as solver:
+        [group] = solver.rollouts([Q], n=1)
+    [rollout], output = group.rollouts, _tokenizer.encode("\n```output\n12\n```\n")
+    assert prompts == [PROMPT, PROMPT + cell + output]
+    assert list(rollout.mask) == [1] * len(cell) + [0] * len(output) + [1] * len(answer)
+    assert (rollout.reward, group.usage.generated_tokens) == (1, 16 + len(answer))
 
 
 def test_a_penalty_is_not_reset_by_chunks(server):

@@ -13,6 +13,7 @@ import ptts
 from ptts import rl
 from tests.engines.test_weights import built
 from tests.scripted import ScriptedEngine, as_strategy, says
+from tests.scripted_tools import boxed, cell, interpreter, playing
 
 ROW = {"prompt": [{"role": "user", "content": "Q"}], "answer": "1"}
 
@@ -22,7 +23,7 @@ def trainer_for(_tokenizer, tmp_path):
     """The scripted engine's ids are few and small, so the tiny policy can train on them."""
 
     @contextmanager
-    def trainer_for(engine, rewards, rows=(ROW,), config=None, **settings):
+    def trainer_for(engine, rewards, rows=(ROW,), config=None, tools=None, **settings):
         arguments = {
             "use_cpu": True, "bf16": False, "max_steps": 1, "learning_rate": 0.01,
             "per_device_train_batch_size": 4, "per_device_eval_batch_size": 4,
@@ -30,7 +31,7 @@ def trainer_for(_tokenizer, tmp_path):
             "save_strategy": "no", "report_to": "none", "gradient_checkpointing": False,
             "shuffle_dataset": False, "disable_tqdm": True,
         }  # fmt: skip
-        with ptts.Solver(engine=engine) as solver:
+        with ptts.Solver(engine=engine, tools=tools) as solver:
             yield GRPOTrainer(
                 built("llama"),
                 processing_class=_tokenizer,
@@ -55,6 +56,22 @@ def logged(trainer, name):
 
 def length(completion_ids, **_):
     return [float(len(ids)) for ids in completion_ids]
+
+
+def test_a_step_with_a_tool_trains_on_sampled_tokens_and_rewards_no_printed_box(trainer_for):
+    engine = playing([*cell("a", 3), *boxed(1)], [*cell("b", 3), " unsure", ""])
+    with trainer_for(engine, rl.trl_reward, tools=[interpreter("\\boxed{1}")]) as trainer:
+        compute_loss, masks = trainer.compute_loss, []
+
+        def spied(model, inputs, **others):
+            masks.extend(inputs["tool_mask"].tolist())
+            return compute_loss(model, inputs, **others)
+
+        trainer.compute_loss = spied
+        trainer.train()
+    assert masks == [[1] * 3 + [0] * 7 + [1] * 2] * 4
+    assert (logged(trainer, "reward"), logged(trainer, "ptts/tool_calls")) == (0.25, 4)
+    assert logged(trainer, "grad_norm") > 0
 
 
 def test_refill_keeps_a_group_that_the_trainers_rewards_tell_apart(trainer_for):

@@ -1,6 +1,7 @@
 """Tool formats under the real chat templates that TRL ships, and under real tokenizers."""
 
 import json
+import pickle
 import re
 import shutil
 from functools import cache
@@ -174,6 +175,12 @@ def test_a_template_that_ignores_tools_gets_a_plain_description(smollm2):
         "<|im_start|>assistant\n"
     )
     assert smollm2.prompt(QUESTION) == ChatFormat(DEMO_MODEL, ModelSpec()).prompt(QUESTION)
+
+
+def test_a_format_that_came_from_a_ray_replica_has_its_tool_formats(chat):
+    here, there = chat("qwen3"), pickle.loads(pickle.dumps(chat("qwen3")))
+    prompts = [each.tool_format(None, [FIND]).prompt(QUESTION) for each in (here, there)]
+    assert prompts[0] == prompts[1] != here.prompt(QUESTION)
 
 
 def test_a_later_turn_is_opened_as_the_first_was(chat):
