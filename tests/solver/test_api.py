@@ -44,6 +44,8 @@ def test_results_come_in_input_order_and_mirror_a_result_line():
             "verifier_tokens": 0,
             "traces_started": 3,
             "traces_cancelled": 0,
+            **dict.fromkeys(["drafted_tokens", "accepted_tokens"], 0),
+            **dict.fromkeys(["tool_calls", "tool_executions", "tool_seconds"], 0),
         },
         "notes": [],
     }

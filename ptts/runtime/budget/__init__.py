@@ -14,8 +14,9 @@ from ptts.runtime.budget.closing import best_so_far, can_probe, first_answer
 from ptts.runtime.budget.meter import Meter
 from ptts.runtime.choice import Choice
 from ptts.runtime.clock import Clock
-from ptts.runtime.context import Context, Scope
+from ptts.runtime.context import Context
 from ptts.runtime.plugins import Plugins
+from ptts.runtime.scope import Scope
 from ptts.runtime.session import Session
 
 T = TypeVar("T")
