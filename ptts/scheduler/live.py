@@ -15,12 +15,13 @@ from ptts.core.tokens import Tokens
 from ptts.runtime.playback import Playback
 from ptts.runtime.problem_state import ProblemState
 from ptts.runtime.source import Generation, Place, StartRequest, ToolMode
+from ptts.runtime.tools.caller import Loop
 from ptts.scheduler.admission import Scheduler
 from ptts.scheduler.driver import MOST_FAILURES, Driver
 from ptts.scheduler.generation import GREEDY, LiveGeneration, Prompt, named
 from ptts.scheduler.mailbox import Mailbox
 from ptts.scheduler.tool_formats import ToolFormats
-from ptts.scheduler.tool_loop import Loop, ToolGeneration
+from ptts.scheduler.tool_loop import ToolGeneration
 
 # Unless the user sets `max_tokens`, so much of the context is left for the prompt, or a fifth.
 _PROMPT_TOKENS = 2_048

@@ -413,3 +413,18 @@ def test_a_deadline_cancels_a_call():
     engine, tool = playing([*cell("a"), *boxed(7)], probe=lambda ask: 5), interpreter(pause=60)
     result = solve_with(engine, [tool], deadline=0.2)
     assert (result.stop_reason, len(tool.cancelled)) == ("deadline", 1)
+
+
+def test_a_budget_waits_for_a_slow_call_that_is_due_within_it():
+    called = []
+
+    async def calling(ctx):
+        called.extend(await ctx.run_calls([ToolCall("f")]))
+
+    async def body(ctx):
+        ctx.branch(calling)
+        await ctx.wait(ctx.start())
+
+    engine = playing(boxed(7, 100), probe=lambda ask: 5)
+    result = run_with(engine, [reader("f", latency=3, pause=0.05)], body, token_budget=40)
+    assert (result.stop_reason, bool(called)) == ("budget", True)

@@ -1,7 +1,7 @@
 """One call of one trace or branch, as an event on the clock."""
 
 import asyncio
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from typing import NamedTuple
 
 from ptts.core.tools import State, ToolCall, ToolResult, ToolSpec
@@ -30,6 +30,8 @@ class Call:
         self.made, self.at = made, at
         """When it was made, and when its result is due."""
         self.priority = spec.priority if spec else 1
+        self.confirmation: Callable[[], Awaitable[None]] | None = None
+        """What a write waits for before it runs."""
         self._start = start
         self._task: asyncio.Task[Outcome] | None = None
         self._holders: set[Hashable] = set()

@@ -12,7 +12,7 @@ from ptts.core.tools import ToolCall, ToolResult
 from ptts.runtime.clock import Clock
 from ptts.runtime.problem_state import ProblemState
 from ptts.runtime.tools.call import Call, History
-from ptts.runtime.tools.confirmation import confirmed
+from ptts.runtime.tools.confirmation import hold_back_writes
 from ptts.runtime.tools.delivery import Arrival, Delivery, Handover, Moment
 from ptts.runtime.tools.inbox import Inbox, Message
 from ptts.runtime.tools.output import cut
@@ -81,12 +81,11 @@ class Caller:
     ) -> tuple[list[Call], Ledger]:
         tools, schedule = self._tools, self._options.schedule
         guessed = await self._guesses.until(time) if self._guesses else None
-        if tools.writes(calls):
-            await confirmed(clock.lineage, time)
         refusal = "no turn is left for tools." if schedule and ledger.turn >= schedule.turns else ""
         new, history = tools.make(
             calls, ledger.history, time, place, guessed=guessed, refusal=refusal
         )
+        hold_back_writes(new, clock.lineage, time)
         self.stop_guessing(time, keep=new)
         self.hold(new)
         for call in new if self._options.is_measured else ():

@@ -1,16 +1,25 @@
 """Holding a write back until it is certain that no strategy cancels its trace first."""
 
 from collections.abc import Sequence
+from functools import partial
 from math import inf
 
 from ptts.runtime.clock import Clock
+from ptts.runtime.tools.call import Call
 
 
-async def confirmed(clocks: Sequence[Clock], time: int) -> None:
-    """Wait until the strategies on these clocks cannot act by that time any more.
+def hold_back_writes(calls: Sequence[Call], clocks: Sequence[Clock], time: int) -> bool:
+    """Until the strategies on these clocks cannot act by that time. False if no call writes.
 
     A trace decodes ahead of its clock. Its unseen tokens can be dropped, but no write can.
     """
+    writes = [part for call in calls for part in call.parts if part.spec and part.spec.writes]
+    for write in writes:
+        write.confirmation = partial(_confirmed, clocks, time)
+    return bool(writes)
+
+
+async def _confirmed(clocks: Sequence[Clock], time: int) -> None:
     waiter = Clock(time)
     waiter.follow(clocks)
     try:

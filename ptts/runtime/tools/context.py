@@ -1,5 +1,6 @@
 """The part of a `Context` with which a strategy calls tools itself, and a guesser guesses."""
 
+import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
@@ -14,7 +15,7 @@ from ptts.runtime.scope import Scope
 from ptts.runtime.session import GUESSER, Session, is_aside
 from ptts.runtime.source import ToolMode
 from ptts.runtime.tools.call import History
-from ptts.runtime.tools.confirmation import confirmed
+from ptts.runtime.tools.confirmation import hold_back_writes
 from ptts.runtime.tools.guesses import TurnGuesses
 from ptts.runtime.tools.output import cut
 from ptts.runtime.tools.problem_tools import ProblemTools
@@ -47,13 +48,14 @@ class ToolContext(ABC):
     ) -> tuple[list[ToolResult], History]:
         """Run one turn's calls as a trace would, after those of `state`; give the next state."""
         tools, clock, holder = self._tools, self._scope.clock, object()
-        if tools.writes(calls):
-            await confirmed(clock.lineage[:-1], clock.now - 1)
-        place = self._scope.place
-        made, state = tools.make(calls, state or (), clock.now, place)
+        made, state = tools.make(calls, state or (), clock.now, self._scope.place)
+        writes = hold_back_writes(made, clock.lineage[:-1], clock.now - 1)
         try:
             for call in made:
                 call.hold(holder).add_done_callback(lambda _: clock.notify())
+                # A write may itself be waiting for the budget.
+                if clock.budget and not writes and clock.budget.reach(call.at) >= call.at:
+                    tools.table.spawn(_before_the_budget_ends(clock, call.task))
             await clock.earliest([All(made)])
         finally:
             for call in made:
@@ -103,3 +105,8 @@ class ToolContext(ABC):
         if (tools := self._session.problem.tools) is None:
             raise UsageError("this run has no tools: set `needs = Needs(tools=True)`")
         return tools
+
+
+async def _before_the_budget_ends(clock: Clock, task: asyncio.Task[Any]) -> None:
+    """A result that is due within the budget is waited for, however late it really comes."""
+    await clock.hold(asyncio.wait([task]))

@@ -104,20 +104,19 @@ class ProblemTools:
         seed = derive_seed(self._seed, place, "tool", len(history))
 
         async def run() -> Outcome:
+            if made.confirmation:
+                await made.confirmation()
             for each in after:
                 await each.outcome()
             state = (await before.outcome()).state if before and spec.stateful else None
             return await self.table.run(tool, call, state, repeat=repeat, seed=seed)
 
         at = max([time, *(each.at for each in after)]) + spec.latency_of(call)
-        return Call(call, spec, time, at, lambda: self.table.spawn(run()))
+        return (made := Call(call, spec, time, at, lambda: self.table.spawn(run())))
 
     def guessable(self, call: ToolCall) -> list[ToolCall]:
         """What may be run of a call that is only a guess."""
         return [each for each, spec in self._parts(call) if spec.read_only and not spec.stateful]
-
-    def writes(self, calls: Sequence[ToolCall]) -> bool:
-        return any(spec.writes for call in calls for _, spec in self._parts(call))
 
     def _parts(self, call: ToolCall) -> list[tuple[ToolCall, ToolSpec]]:
         if self._fault(call):
@@ -161,7 +160,7 @@ def check_writes(specs: Sequence[ToolSpec]) -> None:
 
 def _awaited_by(spec: ToolSpec, history: History) -> list[Call]:
     """Reads run at once and cells in order, and nothing passes a write in either direction."""
-    awaited = []
+    awaited: list[Call] = []
     for each in reversed(history):
         if each.spec and each.spec.writes:
             return [*awaited, each]
