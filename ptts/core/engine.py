@@ -89,7 +89,9 @@ class Output:
             self.accepted += later.accepted
         if more := later.statistics:
             self.statistics = self.statistics.join(more) if self.statistics else more
-        if later.is_eventful():
+        # As `is_eventful`, whose call would cost 4% of the runtime's time for a token.
+        finished = later.finish or later.error
+        if finished or later.prefilled or later.states or later.scores or later.blocks:
             self.finish, self.error, self.surplus = later.finish, later.error, later.surplus
             self.prefilled += later.prefilled
             self.blocks = [*self.blocks, *later.blocks]

@@ -137,14 +137,14 @@ class Driver:
         return {output.id: output for output in self.engine.abort(ids) or ()} if ids else {}
 
     def _step(self) -> None:
-        stopped = []
+        stopped, live = [], self._live
         self._outbox = self.engine.step()
         if any(output.tokens for output in self._outbox):
             self.failures = 0
         elif down := [o.error for o in self._outbox if isinstance(o.error, UnavailableError)]:
             self._count(down[0])
         for output in self._outbox:
-            if stops := self._live[output.id]:
+            if stops := live[output.id]:
                 running = not (output.finish or output.error)
                 try:
                     stops.apply(output)
@@ -153,7 +153,7 @@ class Driver:
                 if running and (output.finish or output.error):
                     stopped.append(output)
             if output.finish or output.error:
-                del self._live[output.id]
+                del live[output.id]
         late = self._late([output.id for output in stopped])
         for output in stopped:
             _with_surplus(output, late)
