@@ -28,7 +28,7 @@ COMMAND = re.compile(r".*<<'END'\n(?:.*\n)*?END|(?:.*\\\n)*.+")
 # They install, train or measure.
 NOT_RUN = ("make ", "pip install ", "sudo apt-get ", "python benchmarks/", "python examples/train_")
 # They need a GPU or a download, so only their flags are checked.
-FLAGS_ONLY = ("--model Qwen/", "orm:distilbert/")
+FLAGS_ONLY = ("--model Qwen/", "--model google/", "orm:distilbert/")
 
 # The shell works out the arguments and the input, and the command then runs in this process.
 PTTS = r"""ptts() { printf '%s\0' "$@"; cat; }"""

@@ -84,12 +84,14 @@ def check_engine(name: str, needs: Needs, owner: str) -> None:
 
 
 def check_features(name: str, features: frozenset[str], needs: Needs, owner: str) -> None:
-    if missing := sorted(_wanted(needs) - features):
-        if "diffusion" in features:
-            raise UsageError(
-                f"{owner} needs {' and '.join(missing)}, which a diffusion model lacks. "
-                "It serves the strategies that take whole traces, such as vote, race and best-of-n."
-            )
+    missing = sorted(_wanted(needs) - features)
+    if "diffusion" in features and (missing or needs.logprobs):
+        lacking = " and ".join(missing) or "the likeliest tokens at each position"
+        raise UsageError(
+            f"{owner} needs {lacking}, which a diffusion model lacks. "
+            "It serves the strategies that take whole traces, such as vote, race and best-of-n."
+        )
+    if missing:
         serving = [engine for engine in engines_for(needs) if engine != name]
         raise UsageError(
             f"{owner} needs {' and '.join(missing)}, which the {name} engine lacks. "

@@ -36,14 +36,8 @@ def is_diffusion(spec: ModelSpec) -> bool:
 
 def check_plan(spec: ModelSpec, needs: Needs, owner: str) -> None:
     """Refuse a strategy that needs more than whole traces, if this is a diffusion model."""
-    if not is_diffusion(spec):
-        return
-    check_features(spec.engine, WHOLE_TRACES, needs, owner)
-    if needs.logprobs:
-        raise UsageError(
-            f"{owner} reads the {needs.logprobs} likeliest tokens at each position, "
-            "and a diffusion model gives only the one that it chose"
-        )
+    if is_diffusion(spec):
+        check_features(spec.engine, WHOLE_TRACES, needs, owner)
 
 
 def check_run(spec: ModelSpec, sampling: Mapping[str, Any], *, has_tools: bool) -> None:

@@ -13,6 +13,7 @@ from math import floor
 from ptts.core.errors import ModelError
 from ptts.engines import GPU_MODEL
 from ptts.engines.checkpoints import weight_bytes
+from ptts.engines.diffusion import is_diffusion
 from ptts.engines.loading import ModelSpec, spec_of
 from ptts.engines.selection import vllm_obstacle
 
@@ -44,6 +45,8 @@ def with_shares(specs: Sequence[ModelSpec], known: Sequence[object] | None) -> l
     alone = len(local) == 1 and not helpers
     if not unset or (alone and known is not None) or (total := gpu_memory()) is None:
         return specs
+    # For these, `auto` is transformers.
+    unset = [spec for spec in unset if not (spec.engine == "auto" and is_diffusion(spec))]
     if alone:
         return [_given(spec, _USABLE) if spec in unset else spec for spec in specs]
 

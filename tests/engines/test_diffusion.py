@@ -11,6 +11,7 @@ import ptts
 from ptts.core.engine import Request
 from ptts.core.errors import UsageError
 from ptts.core.sampling import Sampling, derive_seed
+from ptts.engines import gpu_shares
 from ptts.engines.loading import ModelSpec
 from ptts.engines.selection import load_engine
 from ptts.engines.transformers.canvases import _RowSeeds
@@ -155,6 +156,8 @@ def test_a_call_is_refused_what_the_model_cannot_do(folder):
     with counted(folder) as (solver, passes):
         with pytest.raises(UsageError, match="a diffusion model lacks"):
             solver.rollouts([QUESTION], n=2, reward=lambda *_, **__: 0.0)
+        with pytest.raises(UsageError, match="the likeliest tokens at each position"):
+            solver.solve([QUESTION], "deepconf")
         [result] = solver.solve([QUESTION], "single", top_p=0.5)
     assert "cannot honour top_p=0.5" in result.error
     assert not passes
@@ -180,6 +183,23 @@ def test_a_command_refuses_a_strategy_before_loading(no_weights, strategy):
 def test_settings_are_refused_before_loading(no_weights, settings, cause):
     with pytest.raises(UsageError, match=cause):
         ptts.Solver(no_weights, **settings)
+
+
+def test_a_failed_pass_fails_its_problem_and_not_the_next(folder):
+    engine = loaded(folder)
+    with ptts.Solver(engine=engine, extract=len) as solver:
+        with engine.model.model.decoder.register_forward_hook(lambda *_: 1 / 0):
+            [failed] = solver.solve([QUESTION], "single", max_tokens=4)
+        [sound] = solver.solve([QUESTION], "single", max_tokens=4)
+    assert "division by zero" in failed.error
+    assert (sound.error, sound.usage.sequential_tokens) == (None, STEPS + 1)
+
+
+def test_only_vllm_is_given_a_share_of_the_gpu(no_weights, monkeypatch):
+    monkeypatch.setattr(gpu_shares, "gpu_memory", lambda: 80 * 2**30)
+    specs = [ModelSpec(model=no_weights, engine=name) for name in ("auto", "vllm")]
+    shared = gpu_shares.with_shares(specs, None)
+    assert [list(spec.engine_args) for spec in shared] == [[], ["gpu_memory_utilization"]]
 
 
 def test_a_masked_model_is_sent_to_a_server(tmp_path):

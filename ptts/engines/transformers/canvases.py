@@ -1,6 +1,7 @@
 """One batch of a diffusion model, taken through transformers' `generate` a canvas at a time."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
@@ -38,7 +39,7 @@ class Batch:
         length, best = self._model.config.canvas_length, _BestLogprobs()
         seeds = [derive_seed(request.seed, self.written) for request in self.requests]
         scored = any(request.logprobs is not None for request in self.requests)
-        with _RowSeeds(seeds):
+        with _RowSeeds(seeds).except_in(self._model.model):
             output = self._model.generate(
                 self._unread,
                 attention_mask=self._mask,
@@ -90,6 +91,20 @@ class _RowSeeds(TorchFunctionMode):
         super().__init__()
         self._seeds = seeds
         self._generators: dict[torch.device, list[torch.Generator]] = {}
+
+    @contextmanager
+    def except_in(self, network: torch.nn.Module) -> Iterator[None]:
+        """A mode slows every operation down, and a pass has thousands that draw nothing."""
+
+        def leave(*_: object) -> None:
+            self.__exit__(None, None, None)
+
+        def enter(*_: object) -> None:
+            self.__enter__()
+
+        before, after = network.register_forward_pre_hook, network.register_forward_hook
+        with self, before(leave), after(enter, always_call=True):
+            yield
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
