@@ -20,6 +20,9 @@ import ptts
 from ptts.files.secrets import without_secrets
 from ptts.tools import open_tools
 from tests import mcp_server
+from tests.cli.conftest import cli  # noqa: F401
+from tests.scripted_tools import boxed, playing, turn
+from tests.scripted_tools import call as written
 
 pytestmark = pytest.mark.slow
 
@@ -92,6 +95,24 @@ def test_a_bearer_token_and_a_refusal(url, monkeypatch):
     with pytest.raises(ptts.PttsError, match="Did you mean 'picture'"):
         open_tools([f"{url}?key={KEY},read_only=pictures"])
     assert "ptts-mcp" not in [thread.name for thread in threading.enumerate()]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "solve -o out.jsonl --keep-traces",
+        "record -o out.jsonl --probe-every 0",
+        "eval -o out --strategy vote",
+    ],
+)
+def test_no_command_shows_or_stores_a_servers_key(url, cli, monkeypatch, command):  # noqa: F811
+    script = [*turn(written("temperature", city="Oslo")), *boxed(1)]
+    monkeypatch.setattr("ptts.solver.models.load_engine", lambda spec: playing(script))
+    tool = f"{url}?key={KEY},read_only"
+    done = cli(*command.split(), "p.jsonl", "-n", 2, "--tool", tool, "-v")
+    stored = b"".join(path.read_bytes() for path in Path().rglob("*") if path.is_file())
+    assert (done.exit_code, b"14.5" in stored) == (0, True)
+    assert KEY not in done.output + stored.decode(errors="replace")
 
 
 def test_a_command_gets_only_named_variables_and_its_death_is_an_error(monkeypatch):

@@ -1,8 +1,7 @@
 """The tool formats by name, and which of them a model was trained on."""
 
 import re
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
 
 from ptts.core.engine import PromptFormat
 from ptts.core.errors import UsageError, unknown
@@ -11,7 +10,7 @@ from ptts.core.tools import ToolSpec
 from ptts.engines.tool_formats import cells, syntaxes
 from ptts.engines.tool_formats.interrupts import BLOCK, InterruptMarkup
 from ptts.engines.tool_formats.parsing import PYTHON
-from ptts.engines.tool_formats.turns import Chat, TurnFormat, turns
+from ptts.engines.tool_formats.turns import Chat, HarmonyFormat, TurnFormat
 
 _CELLS = {
     "fences": cells.FENCES,
@@ -19,27 +18,16 @@ _CELLS = {
     "retool": cells.RETOOL,
     "openmath": cells.OPENMATH,
 }
-
-
-def _declared(name: str, format: PromptFormat, tools: Sequence[ToolSpec]) -> ToolFormat:
-    if not _declares_calls(format):
-        raise UsageError(
-            f"the tool format {name!r} needs a tokenizer whose response_template has tool_calls"
-        )
-    return TurnFormat(syntaxes.Declared(tools, format), name, format, tools)
-
-
-TOOL_FORMATS: dict[str, Callable[[str, PromptFormat, Sequence[ToolSpec]], ToolFormat]] = {
-    "hermes": turns(syntaxes.Hermes),
-    "qwen-xml": turns(syntaxes.QwenXml),
-    "glm": turns(syntaxes.Glm),
-    "llama": turns(syntaxes.Llama),
-    "mistral": turns(syntaxes.Mistral),
-    "harmony": turns(syntaxes.Harmony),
-    "response-template": _declared,
-    **{name: partial(cells.CellFormat, syntax) for name, syntax in _CELLS.items()},
-    "async-lm": InterruptMarkup,
+_FUNCTIONS: dict[str, Callable[[Sequence[ToolSpec]], syntaxes.Syntax]] = {
+    "hermes": syntaxes.Hermes,
+    "qwen-xml": syntaxes.QwenXml,
+    "glm": syntaxes.Glm,
+    "llama": syntaxes.Llama,
+    "mistral": syntaxes.Mistral,
+    "harmony": syntaxes.Harmony,
 }
+_DECLARED, _INTERRUPTS = "response-template", "async-lm"
+TOOL_FORMATS = (*_FUNCTIONS, _DECLARED, *_CELLS, _INTERRUPTS)
 
 # Models that were taught cells keep the template of their base, so only a name tells them.
 _IN_NAME = {
@@ -76,7 +64,18 @@ def tool_format_of(format: PromptFormat, name: str | None, tools: Sequence[ToolS
     """That of the model's family, unless one is named."""
     check_tool_format(name, tools)
     name = name or _usual(format, only_python=all(tool.name == PYTHON for tool in tools))
-    return TOOL_FORMATS[name](name, format, tuple(tools))
+    if name in _CELLS:
+        return cells.CellFormat(_CELLS[name], name, format, tools)
+    if name == _INTERRUPTS:
+        return InterruptMarkup(name, format, tools)
+    if name in _FUNCTIONS:
+        kind = HarmonyFormat if name == "harmony" else TurnFormat
+        return kind(_FUNCTIONS[name](tools), name, format, is_own=name == _in_template(format))
+    if not _declares_calls(format):
+        raise UsageError(
+            f"the tool format {name!r} needs a tokenizer whose response_template has tool_calls"
+        )
+    return TurnFormat(syntaxes.Declared(tools, format), name, format, is_own=True)
 
 
 def without_calls(reply: str) -> str:
@@ -87,16 +86,20 @@ def without_calls(reply: str) -> str:
 
 
 def _usual(format: PromptFormat, only_python: bool) -> str:
-    if isinstance(format, Chat):
-        model = format.model.rstrip("/").rpartition("/")[2].lower()
-        clues = [(_IN_NAME, model)] * only_python + [(_IN_TEMPLATE, format.template_source)]
-        for patterns, text in clues:
-            for name, pattern in patterns.items():
-                if re.search(pattern, text):
-                    return name
-    if _declares_calls(format):
-        return "response-template"
+    model = format.model.rstrip("/").rpartition("/")[2].lower() if isinstance(format, Chat) else ""
+    if only_python and (taught := _first_match(_IN_NAME, model)):
+        return taught
+    if own := _in_template(format) or (_declares_calls(format) and _DECLARED):
+        return own
     return "fences" if only_python else "hermes"
+
+
+def _in_template(format: PromptFormat) -> str | None:
+    return _first_match(_IN_TEMPLATE, format.template_source) if isinstance(format, Chat) else None
+
+
+def _first_match(patterns: Mapping[str, str], text: str) -> str | None:
+    return next((name for name, pattern in patterns.items() if re.search(pattern, text)), None)
 
 
 def _declares_calls(format: PromptFormat) -> bool:

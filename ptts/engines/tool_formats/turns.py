@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple, Protocol, runtime_checkable
@@ -12,7 +12,7 @@ from ptts.core.errors import UsageError
 from ptts.core.problem import Question
 from ptts.core.tokens import Watch
 from ptts.core.tool_format import Answered, Insertion, Stretch
-from ptts.core.tools import ToolCall, ToolSpec
+from ptts.core.tools import ToolCall
 from ptts.engines.tool_formats.parsing import PYTHON, described, to_json
 from ptts.engines.tool_formats.syntaxes import Harmony, Syntax
 from ptts.engines.tool_formats.text import TextWatch, Untrusted, Writer, briefed
@@ -52,22 +52,21 @@ class _Frame(NamedTuple):
 
 
 class TurnFormat:
-    def __init__(
-        self, syntax: Syntax, name: str, format: PromptFormat, tools: Sequence[ToolSpec]
-    ) -> None:
-        self.name, self.tools, self._syntax = name, tools, syntax
+    def __init__(self, syntax: Syntax, name: str, format: PromptFormat, *, is_own: bool) -> None:
+        """Unless the syntax `is_own` to the model, its template would describe another."""
+        self.name, self.tools, self._syntax = name, syntax.tools, syntax
         self._chat = format if isinstance(format, Chat) and format.template_source else None
         self._format = format
         self._native = False
         """Whether the template describes tools. If not, results come in a user's turn."""
-        if self._chat:
+        if self._chat and is_own:
             told = self._chat.with_template_args(**self._template_args())
             with suppress(UsageError):
                 self._native = told.continued([]) != self._chat.continued([])
             if self._native:
                 self._chat = self._format = told
         self._frame = lru_cache(256)(self._new_frame)
-        frame = self._frame(((tools[0].name, _id_of(0)),), False, None, True)
+        frame = self._frame(((self.tools[0].name, _id_of(0)),), False, None, True)
         assert frame is not None
         self._writer = Writer(format, {*syntax.tags, *_TAG.findall(frame.markup)})
 
@@ -203,15 +202,6 @@ class HarmonyFormat(TurnFormat):
             markup = frame.markup.replace(to_function + json.dumps(_SLOT), to_python)
             return frame._replace(markup=markup)
         return None
-
-
-def turns(syntax: Callable[[Sequence[ToolSpec]], Syntax]) -> Callable[..., TurnFormat]:
-    def make(name: str, format: PromptFormat, tools: Sequence[ToolSpec]) -> TurnFormat:
-        return (HarmonyFormat if syntax is Harmony else TurnFormat)(
-            syntax(tools), name, format, tools
-        )
-
-    return make
 
 
 def _id_of(position: int, given: str | None = None) -> str:

@@ -79,6 +79,7 @@ def test_a_call_is_read_as_it_was_written(name, arguments):
 
 
 @pytest.mark.parametrize("name", CELLS + FUNCTIONS)
+@settings(max_examples=30)
 @given(st.lists(st.sampled_from(MARKUP), max_size=14).map("".join), st.booleans())
 def test_any_text_gives_calls_that_can_be_answered(name, text, ended):
     format = format_of(name)

@@ -183,6 +183,16 @@ def test_a_format_that_came_from_a_ray_replica_has_its_tool_formats(chat):
     assert prompts[0] == prompts[1] != here.prompt(QUESTION)
 
 
+@pytest.mark.parametrize(
+    ("template", "name", "its_own"),
+    [("olmo3_instruct", None, "<function_calls>"), ("qwen3_5_think", "hermes", "<function=")],
+)
+def test_a_template_never_describes_calls_that_would_not_be_read(chat, template, name, its_own):
+    model = chat(template, "<|im_end|>")
+    prompt = model.decode(model.tool_format(name, [FIND]).prompt(QUESTION)[0])
+    assert (its_own in prompt, '<tool_call>\n{"name"' in prompt) == (False, True)
+
+
 def test_a_later_turn_is_opened_as_the_first_was(chat):
     def after_a_result(model, **arguments):
         format = model.tool_format(None, [FIND])
