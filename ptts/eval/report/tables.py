@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import PurePath
 
 from ptts.eval.findings import Comparison, Findings, Point, Row
@@ -21,6 +22,11 @@ class Table:
     rows: Sequence[Sequence[str]]
     names: int
     """How many columns hold names, before those of figures."""
+
+    @property
+    def groups(self) -> list[list[Sequence[str]]]:
+        """The runs of rows that share their first cell."""
+        return [list(rows) for _, rows in groupby(self.rows, key=lambda cells: cells[0])]
 
 
 def headline(findings: Findings) -> str:
