@@ -131,6 +131,9 @@ class ToolGeneration(LiveGeneration):
         self._run_on(clock)
         self._caller.hold(self._ledger.waiting)
         is_given = bool(self.inserted) and self.inserted[-1].stop == self.length
+        if is_given and not self.tokens.decode(self.tokens.ids[self.length - 1 : self.length]):
+            # A call may be given with the end token of its turn, which no text shows.
+            ended = ended or bool(self._loop.format.calls(self._stretch(ended=True)))
         self._go_on(ended, is_given=is_given)
 
     def _set_watches(self, halt: Condition | None) -> None:

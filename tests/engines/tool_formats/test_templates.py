@@ -20,6 +20,8 @@ from ptts.core.tools import ToolCall, ToolResult, ToolSpec
 from ptts.engines import DEMO_MODEL
 from ptts.engines.chat import ChatFormat
 from ptts.engines.loading import ModelSpec
+from tests.engines.test_families import Reciting
+from tests.scripted_tools import reader, run_with
 
 TEXT = {"type": "string", "description": "Any text."}
 PYTHON = ToolSpec("python", "Runs code.", {"type": "object", "properties": {"code": TEXT}})
@@ -191,6 +193,25 @@ def test_a_template_never_describes_calls_that_would_not_be_read(chat, template,
     model = chat(template, "<|im_end|>")
     prompt = model.decode(model.tool_format(name, [FIND]).prompt(QUESTION)[0])
     assert (its_own in prompt, '<tool_call>\n{"name"' in prompt) == (False, True)
+
+
+@pytest.mark.parametrize("template", ["qwen3_5_think", "llama3_1", "mistral_medium_3_5", "gptoss"])
+@pytest.mark.parametrize("with_its_end", [False, True])
+def test_a_call_that_ends_a_prefix_is_run_and_the_answer_is_the_last_turns(
+    chat, template, with_its_end
+):
+    model, end = chat(template), FAMILIES[template][-1]
+    markers, tool = model.thinking.markers[0], reader("find", "\\boxed{9}")
+    _, opened = model.prompt(QUESTION)
+    said = markers.open * (not opened) + "Perhaps \\boxed{8}." + markers.closing + "\\boxed{7}"
+    prefix = model.tool_format(None, [tool.spec]).write([CALL]) + end * with_its_end
+
+    async def body(ctx):
+        [trace] = await ctx.wait(ctx.start(prefix=prefix))
+        assert (trace.calls, trace.answer, trace.reply.strip()) == ([CALL], "7", "\\boxed{7}")
+        assert trace.text.partition("007")[2].partition("boxed{9}")[0].count(end) == 1
+
+    run_with(Reciting(model, said), [tool], body)
 
 
 def test_a_later_turn_is_opened_as_the_first_was(chat):
