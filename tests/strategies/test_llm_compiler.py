@@ -6,6 +6,7 @@ from ptts.core.tools import ToolResult
 from ptts.strategies.llm_compiler.plans import parse_action, parse_task
 from tests.agents import Slow, delays, outcome, turn
 from tests.scripted import ScriptedEngine
+from tests.scripted_tools import interpreter
 
 TOOLS = {
     "f": Slow("f", types={"x": "string", "y": "integer"}).spec,
@@ -102,6 +103,14 @@ def test_a_write_keeps_its_place(jitter):
     ended, _ = compiled([plan], ["Action: Finish(7)"], tools, jitter)
     assert ended.traces[1].spans[0][0] == 1 + 30 + 10 + 30
     assert len(tools[0].calls) == 3
+
+
+def test_cells_share_a_state_and_a_later_plan_reads_afresh():
+    plans = ['1. python(code="a")\n2. f("x")\n3. python(code="b")', '1. f("x")\n2. python(code="c")']
+    verdicts, tools = ["Action: Replan()", "Action: Finish(7)"], [interpreter(), Slow("f")]
+    _, engine = compiled(plans, verdicts, tools)
+    assert '2. python(code="c")\nResult: a+b+c' in engine.asks[-1].question
+    assert len(tools[1].calls) == 2
 
 
 def test_what_the_planner_only_thinks_or_does_not_finish_is_not_run():

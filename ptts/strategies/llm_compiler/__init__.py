@@ -1,19 +1,19 @@
 """LLMCompiler (arXiv 2312.04511): plan all the calls, and run each once its inputs are there."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from ptts.core.needs import Needs
 from ptts.core.options import option
 from ptts.core.problem import Question
-from ptts.core.tools import ToolResult
 from ptts.runtime.branch import Branch
 from ptts.runtime.choice import Choice
 from ptts.runtime.context import Context
 from ptts.runtime.plugins import Strategy
 from ptts.runtime.tools.prompts import extended, listed
 from ptts.runtime.trace import Trace
+from ptts.strategies.llm_compiler.order import Order, Ran
 from ptts.strategies.llm_compiler.plans import JOIN, Task, parse_action, parse_task
 from ptts.strategies.quoting import fitted_or_refused
 
@@ -59,8 +59,9 @@ class LlmCompiler(Strategy):
     async def solve(self, ctx: Context) -> Choice:
         plan = _PLAN.format(tools=listed(ctx.tools.values()), examples=self.examples or _EXAMPLES)
         records: list[Record] = []
+        order = Order()
         for left in reversed(range(self.rounds)):
-            records += await self._execute(ctx, _ask(ctx, records, plan))
+            records += await self._execute(ctx, _ask(ctx, records, plan), order)
             [joiner] = await ctx.wait([_ask(ctx, records, _JOIN, _OR_REPLAN if left else "")])
             match parse_action(joiner.reply):
                 case "Finish", said:
@@ -71,26 +72,19 @@ class LlmCompiler(Strategy):
             records.append(Record("Your verdict on those results", joiner.reply))
         return Choice(None, joiner.text, stop_reason="rounds", trace=joiner)
 
-    async def _execute(self, ctx: Context, planner: Trace) -> list[Record]:
-        started: dict[int, Branch[ToolResult]] = {}
-        lines: list[str] = []
-        since_write: list[Branch[ToolResult]] = []
-        last_write: list[Branch[ToolResult]] = []
+    async def _execute(self, ctx: Context, planner: Trace, order: Order) -> list[Record]:
+        started: dict[int, Branch[Ran]] = {}
+        lines = []
         async for task in self._tasks(ctx, planner):
             inputs = {number: started[number] for number in task.mentions(started)}
-            # A plan says nothing of effects, so a write keeps its place among the other calls.
-            writes = task.call.name in ctx.tools and ctx.tools[task.call.name].writes
-            after = last_write + since_write if writes else last_write
-            started[task.number] = branch = ctx.branch(_run, task, inputs, after)
-            last_write, since_write = (
-                ([branch], []) if writes else (last_write, [*since_write, branch])
-            )
+            started[task.number] = order.start(ctx, task, inputs)
             lines.append(task.line)
         ctx.cancel([planner])
-        results = await ctx.join(list(started.values()))
+        ran = await ctx.join(list(started.values()))
+        order.end_plan()
         return [
-            Record(f"{line}\nResult", result.text)
-            for line, result in zip(lines, results, strict=True)
+            Record(f"{line}\nResult", each.result.text)
+            for line, each in zip(lines, ran, strict=True)
         ]
 
     async def _tasks(self, ctx: Context, planner: Trace) -> AsyncIterator[Task]:
@@ -102,20 +96,6 @@ class LlmCompiler(Strategy):
                     return
                 last = task.number
                 yield task
-
-
-async def _run(
-    ctx: Context,
-    task: Task,
-    inputs: Mapping[int, Branch[ToolResult]],
-    after: Sequence[Branch[ToolResult]],
-) -> ToolResult:
-    results = dict(zip(inputs, await ctx.join([*inputs.values(), *after]), strict=False))
-    if failed := [number for number, result in results.items() if not result.ok]:
-        return ToolResult(f"Not run, as call {failed[0]} failed.", ok=False)
-    call = task.filled({number: result.text for number, result in results.items()}, ctx.tools)
-    [result], _ = await ctx.run_calls([call])
-    return result
 
 
 def _ask(ctx: Context, records: Sequence[Record], *instructions: str) -> Trace:
