@@ -8,7 +8,7 @@ from hashlib import sha256
 from typing import Any
 
 from ptts.core.errors import UsageError
-from ptts.core.needs import Needs, n_of
+from ptts.core.needs import Needs, n_of, needs_of
 from ptts.engines import check_engine, check_features
 from ptts.engines.tool_formats import check_tool_format
 from ptts.runtime.tools.options import ToolOptions, ToolUse
@@ -80,7 +80,15 @@ def check_tool_flags(flags: Mapping[str, Any], plans: Sequence[Plan]) -> None:
 
 def _check_plan(plan: Plan, *, has_tools: bool) -> None:
     if not has_tools and (plan.needs.tools or plan.tool_options):
-        subject = f"{plan.name} needs" if plan.needs.tools else "the options for tools need"
+        is_its_own = needs_of(plan.strategy).tools
+        subject = f"{plan.name} needs" if is_its_own else "the options for tools need"
         raise UsageError(f"{subject} a tool: add --tool (tools= in Python)")
     if has_tools and not _ONE_REQUEST.isdisjoint(plan.needs.features):
         raise UsageError(f"{plan.name} cannot halt a trace for a tool: leave the tools out")
+    options = plan.tool_options or ToolOptions()
+    for_traces = plan.guesser or options.width or options.inbox or options.results != "block"
+    if for_traces and getattr(plan.strategy, "calls_tools_itself", False):
+        raise UsageError(
+            f"{plan.name} makes its calls outside a trace, so guess, width, results and inbox "
+            "do not go with it"
+        )

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import filterfalse
 
 from ptts.core.errors import UsageError
@@ -41,6 +42,7 @@ class SimpleTool(Strategy):
     prompt: str = option("", "the whole prompt, with {tools}, {query} and perhaps {history}")
 
     needs = Needs(("text", "prompts", "forks"), tools=True)
+    calls_tools_itself = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -65,10 +67,10 @@ class SimpleTool(Strategy):
         widest = max(len(_parameters(spec)) for spec in ctx.tools.values())
         names = ["function", *ARGUMENT_HEADS[:widest], *(["content"] if self.content else [])]
         prompt = self._prompt(ctx)
-        sampling = {"temperature": 0, "max_tokens": 1 + self.head_tokens, "stop": _STOPS}
+        start = partial(ctx.start, prompt=prompt, tools="none", think=False, temperature=0)
+        most = 1 + self.head_tokens  # with its tag
         heads = await ctx.wait(
-            ctx.start(prompt=prompt, prefix=f"<{name}>", tools="none", think=False, **sampling)[0]
-            for name in names
+            start(prefix=f"<{name}>", max_tokens=most, stop=_STOPS)[0] for name in names
         )
         said = [head.text.partition(">")[2].strip() for head in heads]
         content = said.pop() if self.content else ""

@@ -27,7 +27,9 @@ def script(ask):
 
 @pytest.fixture
 def cli(cli, monkeypatch):
-    monkeypatch.setattr("ptts.solver.models.load_engine", lambda spec: ScriptedEngine(script, probe=lambda ask: 7))
+    monkeypatch.setattr(
+        "ptts.solver.models.load_engine", lambda spec: ScriptedEngine(script, probe=lambda ask: 7)
+    )
     Path("old.jsonl").write_text("".join(f'{{"problem": "On {topic}"}}\n' for topic in "abcde"))
     Path("new.jsonl").write_text('{"problem": "On z"}')
     return cli

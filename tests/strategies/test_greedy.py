@@ -4,7 +4,7 @@ import pytest
 
 import ptts
 from ptts.strategies import STRATEGIES
-from tests.agents import Slow
+from tests.agents import Slow, outcome
 from tests.scripted import ScriptedEngine, says
 
 GREEDY = {"single", "deer", "latent", "skeleton-of-thought", "dts", "group-think", "parallel-r1"}
@@ -42,3 +42,10 @@ def test_those_for_tools_are_refused_without_any(strategy):
     ):
         solver.solve(["Q"], strategy)
     assert not engine.asks
+
+
+@pytest.mark.parametrize("strategy", sorted(FOR_TOOLS))
+@pytest.mark.parametrize("options", [{"guess": "draft"}, {"results": "interrupt"}])
+def test_an_option_that_they_would_ignore_is_refused(strategy, options):
+    with pytest.raises(ptts.PttsError, match="outside a trace"):
+        outcome(ScriptedEngine([]), [Slow("look")], strategy, **options)

@@ -106,7 +106,10 @@ def test_a_write_keeps_its_place(jitter):
 
 
 def test_cells_share_a_state_and_a_later_plan_reads_afresh():
-    plans = ['1. python(code="a")\n2. f("x")\n3. python(code="b")', '1. f("x")\n2. python(code="c")']
+    plans = [
+        '1. python(code="a")\n2. f("x")\n3. python(code="b")',
+        '1. f("x")\n2. python(code="c")',
+    ]
     verdicts, tools = ["Action: Replan()", "Action: Finish(7)"], [interpreter(), Slow("f")]
     _, engine = compiled(plans, verdicts, tools)
     assert '2. python(code="c")\nResult: a+b+c' in engine.asks[-1].question

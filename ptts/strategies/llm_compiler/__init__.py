@@ -55,6 +55,7 @@ class LlmCompiler(Strategy):
     examples: str = option("", "plans for your own tools, in place of the built-in example")
 
     needs = Needs(("text", "prompts"), tools=True)
+    calls_tools_itself = True
 
     async def solve(self, ctx: Context) -> Choice:
         plan = _PLAN.format(tools=listed(ctx.tools.values()), examples=self.examples or _EXAMPLES)

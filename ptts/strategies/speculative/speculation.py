@@ -3,10 +3,11 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ptts.core.errors import PromptTooLongError
 from ptts.core.needs import Needs
+from ptts.runtime.branch import Branch
 from ptts.runtime.context import Context
 from ptts.runtime.plugins import Strategy
 from ptts.strategies.speculative.agent import Progress, act, observe
@@ -20,6 +21,7 @@ class Step(NamedTuple):
 
 class Speculation(Strategy):
     needs = Needs(("text", "prompts"), roles=("draft",), tools=True)
+    calls_tools_itself = True
 
     @abstractmethod
     async def guess(self, draft: Context, at: Progress, depth: int) -> Sequence[Progress]:
@@ -35,7 +37,8 @@ class Speculation(Strategy):
             at = await observe(ctx, at)
         step = ctx.branch(observe if at.pending else act, at)
         guessing = ctx.branch(self._guesses, at, depth)
-        in_time = await ctx.first([step, guessing]) is guessing
+        both: list[Branch[Any]] = [step, guessing]
+        in_time = await ctx.first(both) is guessing
         guesses = {guess.key: guess for guess in guessing.result()} if in_time else {}
         ahead = {
             key: ctx.branch(self.speculate, guess, depth - 1)
