@@ -11,12 +11,19 @@ from ptts.guessers.mining import Miner, Run
 from ptts.guessers.patterns import Patterns
 from tests.agents import Slow, call, delays, outcome, turn
 from tests.scripted import ScriptedEngine
+from tests.served import eventually
 
 
-def turns(*said, jitter=None):
-    """After these, it ends with one token."""
-    script = [*said, []]
-    return ScriptedEngine(lambda ask: script[ask.so_far.count("</tool_response>")], jitter=jitter)
+def turns(*said, jitter=None, after=lambda: True):
+    """Then it ends with one token. The last of these waits until `after` holds, since a script
+    is so quick that a wrong guess could be dropped before it had really started."""
+
+    def script(ask):
+        if (at := ask.so_far.count("</tool_response>")) == len(said) - 1:
+            eventually(after)
+        return [*said, []][at]
+
+    return ScriptedEngine(script, jitter=jitter)
 
 
 def drafter(length, samples, jitter=None):
@@ -57,8 +64,9 @@ class TestDraft:
     @delays
     def test_equal_calls_run_once(self, jitter):
         calls = [call("f", a=1, b=2), call("f", b=2, a=1), call("f", a=2, b=2)]
-        main, draft = turns(turn(100, calls[0]), jitter=jitter), drafter(20, calls, jitter)
         tool = Slow("f", 100, types={"a": "integer", "b": "integer"})
+        main = turns(turn(100, calls[0]), jitter=jitter, after=lambda: len(tool.calls) > 1)
+        draft = drafter(20, calls, jitter)
         ended = outcome(main, [tool], "single", draft, guess="draft", **{"guess.samples": 3})
         assert (ended.result.usage.tool_executions, len(ended.traces)) == (2, 1)
         assert ended.result.usage.generated_tokens >= 101 + 3 * 20
@@ -66,8 +74,10 @@ class TestDraft:
     @pytest.mark.parametrize("stateful", [False, True])
     def test_only_a_read_only_tool_is_run(self, stateful):
         tool = Slow("f", 100, read_only=False, stateful=stateful)
-        main, draft = turns(turn(100, call("f", x="a"))), drafter(20, [call("f", x="b")])
-        outcome(main, [tool], "single", draft, guess="draft")
+        read = Slow("read")
+        main = turns(turn(100, call("f", x="a")), after=lambda: read.calls)
+        draft = ScriptedEngine(lambda ask: turn(20, call("f", x="b"), call("read")))
+        outcome(main, [tool, read], "single", draft, guess="draft")
         assert tool.calls == [{"x": "a"}]
 
     def test_a_read_after_a_write_takes_no_guess_from_before_it(self):
@@ -112,7 +122,8 @@ class TestPatterns:
             calls = [turn(5, call(name, x="")) for name in ("first", "last")]
             for tool in tools:
                 tool.calls.clear()
-            main = turns(*calls, turn(9, call("first", x="")), jitter=jitter)
+            calls.append(turn(9, call("first", x="")))
+            main = turns(*calls, jitter=jitter, after=lambda: tools[0].calls)
             self.solved(main, tools, runs, budget=budget, costs={"b": 2})
             return [tool.spec.name for tool in tools[:2] if tool.calls]
 
@@ -131,13 +142,15 @@ class TestPatterns:
                     return await super().run(arguments, state, seed)
 
         tools = [Slow("search", 0, lambda x: '["u"]'), OneAtATime("fetch", 80)]
-        main = turns(turn(10, call("search", x="q")), turn(50, call("fetch", x="v")), jitter=jitter)
+        said = turn(10, call("search", x="q")), turn(50, call("fetch", x="v"))
+        main = turns(*said, jitter=jitter, after=slot.locked)
         assert self.solved(main, tools, budget=1).usage.sequential_tokens == 60 + 80 + 1
         assert tools[1].calls == [{"x": "u"}, {"x": "v"}]
 
     def test_a_tool_that_may_not_be_guessed_is_only_warmed(self):
         tools = [Slow("search", 0, lambda x: '["u"]'), Slow("fetch", read_only=False)]
-        self.solved(turns(turn(10, call("search", x="q")), turn(10)), tools)
+        main = turns(turn(10, call("search", x="q")), turn(10), after=lambda: tools[1].warmed)
+        self.solved(main, tools)
         assert (tools[1].calls, bool(tools[1].warmed)) == ([], True)
 
 
