@@ -97,10 +97,10 @@ class _RowSeeds(TorchFunctionMode):
         """A mode slows every operation down, and a pass has thousands that draw nothing."""
 
         def leave(*_: object) -> None:
-            self.__exit__(None, None, None)
+            self.__exit__(None, None, None)  # type: ignore[no-untyped-call]
 
         def enter(*_: object) -> None:
-            self.__enter__()
+            self.__enter__()  # type: ignore[no-untyped-call]
 
         before, after = network.register_forward_pre_hook, network.register_forward_hook
         with self, before(leave), after(enter, always_call=True):
