@@ -52,10 +52,11 @@ def test_forks_have_their_own_state_and_the_logprobs_of_a_forward_pass(
         given = [at for at, sampled in enumerate(fork.mask) if not sampled]
         assert not any(fork.logprobs[at] or fork.ids[at] in end_ids for at in given)
 
-        sampled = [at for at, sampled in enumerate(fork.mask) if sampled]
-        with torch.inference_mode():
-            logits = model(torch.tensor([fork.prompt_ids + fork.ids])).logits[0]
-        rows = logits[len(fork.prompt_ids) - 1 :].log_softmax(-1)
-        assert sampled[0] < fork.exchanges[1].span.start < sampled[-1]
-        expected = [rows[at, fork.ids[at]].item() for at in sampled]
-        assert [fork.logprobs[at] for at in sampled] == pytest.approx(expected, abs=0.01)
+    sampled = [at for at, sampled in enumerate(fork.mask) if sampled]
+    assert sampled[0] < fork.exchanges[1].span.start < sampled[-1]
+    before = torch.tensor(sampled) + len(fork.prompt_ids) - 1
+    with torch.inference_mode():
+        logits = model(torch.tensor([fork.prompt_ids + fork.ids]), logits_to_keep=before).logits[0]
+    rows = zip(logits.log_softmax(-1), sampled, strict=True)
+    expected = [row[fork.ids[at]].item() for row, at in rows]
+    assert [fork.logprobs[at] for at in sampled] == pytest.approx(expected, abs=0.01)

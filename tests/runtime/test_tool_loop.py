@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ptts
-from ptts.core.errors import ModelError, UsageError
+from ptts.core.engine import Output
+from ptts.core.errors import ModelError, RequestLostError, UsageError
 from ptts.core.tools import ToolCall, ToolResult
 from tests.scripted import END, ScriptedEngine, as_strategy
 from tests.scripted_tools import (
@@ -428,3 +429,18 @@ def test_a_budget_waits_for_a_slow_call_that_is_due_within_it():
     engine = playing(boxed(7, 100), probe=lambda ask: 5)
     result = run_with(engine, [reader("f", latency=3, pause=0.05)], body, token_budget=40)
     assert (result.stop_reason, bool(called)) == ("budget", True)
+
+
+def test_a_request_that_a_server_loses_is_made_again_from_the_last_result():
+    engine, book = playing([*turn(call("book")), *boxed(7, 6)]), ScriptedTool("book")
+    step = engine.step
+
+    def losing():
+        if engine.generated == 4 and len(engine.asks) == 2:
+            return [Output(engine.live.popitem()[0], error=RequestLostError("gone", restarts=1))]
+        return step()
+
+    engine.step = losing
+    result = solve_with(engine, [book])
+    assert engine.asks[2].so_far == engine.asks[1].so_far
+    assert (result.answer, result.usage.sequential_tokens, len(book.started)) == ("7", 8, 1)
