@@ -35,6 +35,9 @@ class Strategy(Configurable, ABC):
     samples_differ: ClassVar[bool] = True
     """Whether it counts on sampling to make its n traces differ. If so, greedy is refused."""
 
+    traces_answer: ClassVar[bool] = True
+    """Whether any trace's answer is one to the problem, which a budget's stop may fall back on."""
+
     @property
     def needs(self) -> Needs:
         return Needs()

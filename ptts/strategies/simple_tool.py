@@ -41,6 +41,7 @@ class SimpleTool(Strategy):
     content: bool = option(False, "also decode a few words to the user")
     prompt: str = option("", "the whole prompt, with {tools}, {query} and perhaps {history}")
 
+    traces_answer = False  # each writes one part of a call
     needs = Needs(("text", "prompts", "forks"), tools=True)
     calls_tools_itself = True
 

@@ -48,6 +48,7 @@ class SkeletonOfThought(Strategy):
     )
 
     samples_differ = False  # each trace has a point of its own
+    traces_answer = False  # each is an outline, or one point of it
     needs = Needs(("forks", "text"))
 
     async def solve(self, ctx: Context) -> Choice:

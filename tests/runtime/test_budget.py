@@ -155,6 +155,16 @@ def test_an_aggregator_that_would_pass_the_budget_gives_way():
     assert result.usage.sequential_tokens == 90
 
 
+def test_a_part_is_not_passed_off_as_the_answer():
+    async def body(ctx):
+        await ctx.wait(ctx.start(2))
+
+    strategy = as_strategy(body)
+    strategy.traces_answer = False
+    result = solve(ScriptedEngine([says(1), says(2, 900)]), strategy, token_budget=100)
+    assert (result.answer, result.stop_reason, result.text) == (None, "budget", " step" * 95)
+
+
 def endless(lengths, **capacity):
     script = [says(index, length) for index, length in enumerate(lengths)]
     return ScriptedEngine(script, probe=lambda ask: 5, pause=0.005, **capacity)

@@ -43,7 +43,8 @@ class Budgeted:
         self._end = inf if run.deadline is None else run.deadline.time()
         self._probes = self._reserve = 0
         self._lead, self.has_stopped = 0.0, False
-        if can_probe(self.ctx):
+        self._traces_answer = getattr(plugins.strategy, "traces_answer", True)
+        if self._traces_answer and can_probe(self.ctx):
             self._keep_for_probes(run.n, session.source.probe_tokens)
             self._lead = run.deadline.lead if run.deadline else 0.0
         self._spent: asyncio.Future[_Stop] = asyncio.get_running_loop().create_future()
@@ -55,6 +56,10 @@ class Budgeted:
             return outcome
         self.has_stopped = True
         traces = sorted(self._session.traces, key=lambda trace: trace.place)
+        if not self._traces_answer:
+            return Choice(
+                None, max((t.text for t in traces), key=len, default=""), 0, outcome.reason
+            )
         ended = [trace for trace in traces if trace.answer is not None]
         unfinished = [trace for trace in self._session.tips if not trace.finished]
         probes = self._probes

@@ -54,6 +54,7 @@ class LlmCompiler(Strategy):
     streaming: bool = option(True, "start a call while the rest of the plan is being written")
     examples: str = option("", "plans for your own tools, in place of the built-in example")
 
+    traces_answer = False  # a plan is no answer, and the joiner may ask for another
     needs = Needs(("text", "prompts"), tools=True)
     calls_tools_itself = True
 

@@ -20,6 +20,7 @@ class Step(NamedTuple):
 
 
 class Speculation(Strategy):
+    traces_answer = False  # one may follow a guess that is wrong
     needs = Needs(("text", "prompts"), roles=("draft",), tools=True)
     calls_tools_itself = True
 
