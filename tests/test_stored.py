@@ -11,7 +11,8 @@ from ptts.files.problems import read_problems
 from tests.cli.conftest import cli  # noqa: F401
 
 REPLAY = ["recording.jsonl", "--engine", "replay", "-n", "4"]
-FORMATS = sorted(Path(__file__).with_name("stored").iterdir())
+STORED = Path(__file__).with_name("stored")
+FORMATS = sorted(STORED.glob("format-*"))
 
 
 @pytest.fixture(params=FORMATS, ids=lambda p: p.name)
@@ -44,6 +45,18 @@ def test_a_zipped_recording_keeps_each_kind_of_problem(cli, stored):  # noqa: F8
     assert [len(problem.recording.samples) for problem in recorded] == [2] * 4
     ended = cli("record", "kinds.jsonl", "-n", 2, "-o", "kinds.jsonl.gz")
     assert (ended.exit_code, cli.loads) == (0, [])
+
+
+def test_a_recording_of_format_2_keeps_its_tool_calls(cli):  # noqa: F811
+    path = STORED / "recording-2" / "tools.jsonl"
+    flags = ["--engine", "replay", "--strategy", "vote", "-n", 2, "--keep-traces"]
+    [result] = lines(cli("solve", path, *flags).stdout)
+    assert (result["votes"], result["usage"]["tool_calls"]) == ({"7": 2}, 2)
+    assert [call["output"] for trace in result["traces"] for call in trace["calls"]] == ["7"] * 2
+    *_, calling, output, reply = lines(cli("export", path, "--format", "sft").stdout)[0]["messages"]
+    assert (calling["role"], calling["content"].endswith("</tool_call>")) == ("assistant", True)
+    assert output == {"role": "tool", "name": "add", "content": "7"}
+    assert reply == {"role": "assistant", "content": " step \\boxed{7}"}
 
 
 def test_results_are_kept_and_a_stopped_run_goes_on(cli, stored):  # noqa: F811

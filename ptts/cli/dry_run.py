@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from ptts.cli.options import Flags
 from ptts.cli.terminal import plain, plain_lines
 from ptts.core.problem import Problem
+from ptts.core.tool_format import ToolFormat
+from ptts.core.tools import ToolSpec
 from ptts.files.reading import Found, Reading
 from ptts.files.responses import Answered
 from ptts.files.row import Fields, Row, fold
@@ -63,8 +65,21 @@ def describe_prompt(problem: Problem, graders: AllGraders, flags: Flags) -> str:
     with explained("cannot load the model's tokenizer"):
         name, given = spec.model or default_model(), spec.engine_args
         chat = ChatFormat(name, spec, given.get("tokenizer"), **hub_arguments(given))
-    ids, _ = chat.prompt(problem.question.instructed(chat.instruction(grader)))
+    format_: ChatFormat | ToolFormat = chat
+    if specs := _tool_specs(flags):
+        format_ = chat.tool_format(flags.get("tool_format"), specs)
+    ids, _ = format_.prompt(problem.question.instructed(chat.instruction(grader)))
     return _text(f"The first prompt for {name}, {len(ids):,} tokens", chat.tokenizer.decode(ids))
+
+
+def _tool_specs(flags: Flags) -> list[ToolSpec]:
+    """The tools are opened, as only they can describe themselves. None is called."""
+    from ptts.tools import open_tools
+
+    tools = open_tools(flags.get("tools"), unsafe_code=flags["unsafe_code"])
+    for tool in tools:
+        tool.close()
+    return [tool.spec for tool in tools]
 
 
 def _reference(problem: Problem) -> str:

@@ -43,7 +43,7 @@ def show(results: Path, wrong: bool, ids: tuple[str, ...]) -> None:
             shown, bare = shown + 1, bare + (result.traces is None)
     if unseen:
         raise UsageError(f"no result in {results} has the id {next(iter(unseen))!r}")
-    hint = " To see every trace, run with --keep-traces." if bare else ""
+    hint = " To see every trace, run with --keep-traces." if bare == shown > 0 else ""
     click.echo(f"Shown: {shown:,} of {read:,} results.{hint}", err=True)
 
 
@@ -77,6 +77,7 @@ def _trace(trace: KeptTrace) -> Iterator[str]:
         _VERDICTS[trace.correct],
         plain(trace.fate),
         f"{trace.tokens:,} tokens",
+        _calls(trace),
         "" if trace.score is None else f"score {trace.score:.4g}",
         "" if trace.parent is None else plain(f"forked from {trace.parent}"),
         "" if trace.role is None else plain(f"as {trace.role}"),
@@ -86,6 +87,12 @@ def _trace(trace: KeptTrace) -> Iterator[str]:
     if trace.probes:
         yield "  Probes: " + "; ".join(f"{_answer(said)} at {at:,}" for at, said in trace.probes)
     yield from _quoted(trace.text)
+
+
+def _calls(trace: KeptTrace) -> str:
+    """The calls and their output stand in its text."""
+    failed = sum(not call.get("ok") for call in trace.calls)
+    return f"tool calls: {len(trace.calls):,} ({failed:,} failed)" if trace.calls else ""
 
 
 def _quoted(text: str) -> Iterator[str]:

@@ -36,7 +36,7 @@ class KeptTrace:
     probes: tuple[tuple[int, str | None], ...] = ()
     """Each length at which it was probed, and the answer that it gave there."""
     calls: tuple[dict[str, Any], ...] = ()
-    """Its tool calls, each with its result."""
+    """Each call's `name` and `arguments`, and its result: `output`, `ok`, and `at` a length."""
 
     @classmethod
     def from_dict(cls, entry: Mapping[str, Any]) -> Self:

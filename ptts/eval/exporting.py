@@ -76,9 +76,6 @@ class Export:
         if self.only_correct:
             self._left_out["samples that are not right"] += right.count(False)
             samples = [sample for sample, is_right in zip(samples, right, strict=True) if is_right]
-        # As one reply, it would teach a model to write its tools' output itself.
-        self._left_out["samples that call tools"] += sum(bool(each.exchanges) for each in samples)
-        samples = [sample for sample in samples if not sample.exchanges]
         # A model that learns from a reply that breaks off learns to break off.
         whole = [sample for sample in samples if self._is_whole(sample)]
         self._left_out["samples that are cut off or empty"] += len(samples) - len(whole)
@@ -106,12 +103,19 @@ class Export:
         return [right[answer] for answer in answers]
 
     def _is_whole(self, sample: Sample) -> bool:
-        return not sample.truncated and bool(self.thinking.split(sample.text or "").reply.strip())
+        return not sample.truncated and bool(self.thinking.split(sample.own_text).reply.strip())
 
     def _chat(self, problem: Problem, sample: Sample) -> Iterator[Line]:
         yield from map(dict, problem.question.earlier)
         yield {"role": "user", "content": problem.question.text}
-        yield self._reply(sample.text or "")
+        text, opened, start = sample.text or "", "", 0
+        # Output that stands within a turn, as that of a cell does, stays where it was.
+        for exchange in (each for each in sample.exchanges if each.new_turn):
+            yield self._reply(opened + text[start : exchange.characters[0]])
+            for call in exchange.calls:
+                yield {"role": "tool", "name": call.name, "content": call.output}
+            opened, start = exchange.stands_for, exchange.characters[1]
+        yield self._reply(opened + text[start:])
 
     def _reply(self, text: str) -> Line:
         """With its thinking in the form that the model's chat template takes."""

@@ -1,5 +1,6 @@
 """What a row says of its responses: their texts, how they ended, and their lengths."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
@@ -18,6 +19,7 @@ _COUNTS = (
     *("tokens", "num_tokens", "completion_tokens", "output_tokens", "generated_tokens"),
     *("usage.completion_tokens", "usage.output_tokens", "meta_info.completion_tokens"),
 )
+_GROUPED = re.compile(r"\d{1,3}\.\d{3}")
 _ENDINGS = ("finish_reasons", "stop_reason", "truncated")
 _IDS = ("token_ids", "completion_ids", "output_ids", "output_token_ids", "response_ids")
 
@@ -114,7 +116,8 @@ def _first_length(row: Row, names: Sequence[str]) -> int | None:
 def _length(row: Row, name: str, given: Any) -> int | None:
     if given is None or isinstance(given, list | tuple):
         return None if given is None else len(given)
-    if (count := whole_tokens(given)) is None:
+    # As text, 2.000 may be two thousand.
+    if (count := whole_tokens(given)) is None or _GROUPED.fullmatch(str(given).strip()):
         raise row.error(f'"{name}" must be a count of tokens or a list of them, not {shown(given)}')
     return count
 

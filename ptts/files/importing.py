@@ -60,7 +60,7 @@ def imported(
         if missing:
             log.warning("%s responses are null, as of failed requests, and are left out.", missing)
         if not problems:
-            _mention_split_problems([each.problem for each in gathered.values()])
+            _check_for_split_problems([each.problem for each in gathered.values()])
         for each in sorted(gathered.values(), key=lambda each: each.position):
             samples = []
             for offset in each.offsets:
@@ -90,7 +90,16 @@ def _asked(problem: Problem) -> bytes:
     return sha256(json.dumps(recording_line(bare)).encode()).digest()
 
 
-def _mention_split_problems(problems: Sequence[Problem]) -> None:
+def _check_for_split_problems(problems: Sequence[Problem]) -> None:
+    first: dict[tuple[str, str], Problem] = {}
+    for problem in problems:
+        if (
+            other := first.setdefault((problem.id, repr(problem.question)), problem)
+        ) is not problem:
+            raise UsageError(
+                f"{problem.where}: the id and the question are those of {other.where}, and the "
+                "reference or the tests are not. Mend one, or take them from --problems FILE."
+            )
     if repeated := len(problems) - len(set(map(_asked, problems))):
         log.warning(
             "%s problems repeat another under a new id. If the ids are those of samples, pass "

@@ -1,19 +1,22 @@
 """What `keep_traces` adds to a result: each trace, the vote, and where the tokens went."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import isfinite
+from typing import Any
 
 from ptts.core.kept import Fate, KeptTrace
 from ptts.core.result import Result
 from ptts.runtime.choice import Choice
 from ptts.runtime.plugins import Preparing
 from ptts.runtime.problem_state import LOST
-from ptts.runtime.session import GRADER, Session
+from ptts.runtime.session import FUSER, GRADER, GUESSER, Session
 from ptts.runtime.source import Place
 from ptts.runtime.tally import Tally
 from ptts.runtime.trace import Trace
+
+_ASIDES = {GRADER: "grader", GUESSER: "guesser", FUSER: "fuser"}
 
 
 async def with_votes(result: Result, session: Session, choice: Choice) -> Result:
@@ -52,7 +55,7 @@ def with_traces(
         KeptTrace(
             id=_id(trace.place),
             parent=_id(state.lineage[-1][0]) if state.lineage else None,
-            role="grader" if trace.place[0] == GRADER else state.role,
+            role=_ASIDES.get(trace.place[0], state.role),
             text=trace.text,
             answer=trace.answer,
             correct=right.get(trace),
@@ -62,6 +65,7 @@ def with_traces(
             tokens=bill.pop(trace.place, 0),
             length=trace.length,
             probes=tuple(sorted(probes[trace.place])),
+            calls=tuple(_calls(trace)),
         )
         for trace, state in sorted(states.items(), key=lambda item: _order(item[0].place))
     ]
@@ -78,6 +82,13 @@ def _fate(trace: Trace, session: Session) -> Fate:
     if trace.finished:
         return "truncated" if trace.truncated else "finished"
     return "continued" if session.was_continued(trace) else "cancelled"
+
+
+def _calls(trace: Trace) -> Iterator[dict[str, Any]]:
+    for exchange in trace.exchanges:
+        for call, result in exchange.answered:
+            asked = {"name": call.name, "arguments": dict(call.arguments)}
+            yield asked | {"output": result.text, "ok": result.ok, "at": exchange.span.start}
 
 
 def _id(place: Place) -> str:

@@ -70,3 +70,15 @@ def test_the_prompt_is_the_one_that_a_local_model_gets(cli, monkeypatch, tiny_mo
     cli("solve", "p.jsonl", *flags)
     assert "user\nSay 1\n\nBe brief.<|im_end|>" in prompts[0]
     assert shown.partition(" tokens:\n")[2].rstrip() == prompts[0].rstrip()
+
+
+def double(x: int) -> int:
+    """Twice a number."""
+    return 2 * x
+
+
+@pytest.mark.model
+def test_the_prompt_describes_the_tools(cli, tiny_model):
+    flags = ["--model", tiny_model(weights=False), "--tool", f"{__name__}:double,read_only"]
+    shown = cli("solve", "p.jsonl", *flags, "--tool-format", "hermes", "--dry-run")
+    assert '"name": "double"' in shown.stdout, shown.stderr

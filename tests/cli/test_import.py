@@ -110,6 +110,12 @@ def test_rows_of_several_files_are_gathered_by_problem(imported):
     assert (lengths(recording), recording[0]["fields"]) == ([[3, 4], [1], [2]], {"level": 2})
 
 
+def test_samples_of_one_problem_must_agree_on_its_reference(cli):
+    row = {"id": "a", "problem": "A", "response": "x", "tokens": 3}
+    write("a", [row | {"answer": 5}, row | {"answer": 6}])
+    assert "a, line 2: the id and the question are" in cli("import", "a", "-o", "r").stderr
+
+
 def test_ids_of_samples_are_noticed(imported):
     write("a", [{"id": at, "problem": "A", "response": "x", "tokens": 3} for at in range(2)])
     assert (lengths(imported("a")), "--ignore-fields" in imported.said) == ([[3], [3]], True)
@@ -150,6 +156,7 @@ def test_a_batch_keeps_its_thinking_and_loses_its_failures(imported):
     [
         ({}, [], "a, line 1: the length of each response in tokens is not given. Pass --tokenizer"),
         ({"tokens": -3}, [], '"tokens" must be a count of tokens'),
+        ({"tokens": "2.000"}, [], '"tokens" must be a count of tokens'),
         ({}, ["--tokens-field", "size"], 'there is no "size"'),
         ({"tokens": 3}, ["./a"], "is given 2 times"),
         ({"response": None}, [], "no responses in a"),

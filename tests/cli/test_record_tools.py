@@ -150,7 +150,7 @@ def test_the_report_draws_the_calls(cli):
     assert ("a tool call and its latency" in page, "<i>\\boxed" in page) == (True, False)
 
 
-def test_a_chat_that_holds_output_is_not_exported(cli):
+def test_a_tools_output_is_exported_as_a_turn_of_its_own(cli):
     done = cli("export", "r.jsonl", "--format", "sft", "-o", "chats.jsonl")
-    assert "2 samples that call tools" in done.stderr
+    assert (done.exit_code, '"role": "tool"' in Path("chats.jsonl").read_text()) == (0, True)
     assert "tool_response" not in Path("chats.jsonl").read_text()

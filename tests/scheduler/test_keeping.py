@@ -3,10 +3,13 @@ import json
 import pytest
 
 import ptts
+from ptts.core.errors import EngineLostError
 from ptts.core.result import Result
+from ptts.solver.plan import make_plan
 from ptts.strategies import STRATEGIES
 from tests.recorded import recorded, replay, sample
 from tests.scripted import ScriptedEngine, as_strategy, says, solve
+from tests.scripted_tools import boxed, call, playing, reader, solve_with, turn
 
 PROBLEM = {"problem": "Q", "answer": "1/2"}
 
@@ -58,6 +61,44 @@ def test_a_fork_is_billed_only_its_own_tokens_and_a_probe_apart():
     assert result.probe_tokens == result.usage.generated_tokens - 14 > 0
 
 
+def test_a_trace_keeps_its_calls_and_is_not_billed_for_their_output():
+    engine = playing([*turn(call("f", x=1), length=4), *boxed(7, 3)])
+    [trace] = solve_with(engine, [reader("f", "sunny")], keep_traces=True).traces
+    assert trace.calls == (
+        {"name": "f", "arguments": {"x": 1}, "output": "sunny", "ok": True, "at": 4},
+    )
+    assert (trace.tokens, trace.length > 7, "sunny" in trace.text) == (7, True, True)
+
+
+def test_a_judges_verdicts_count_as_probes():
+    engine = ScriptedEngine(lambda ask: says(ask.index) if ask.question == "Q" else " Yes")
+    result = solve(engine, "best-of-n", n=3, verifier="self-judge", keep_traces=True)
+    assert ([trace.tokens for trace in result.traces], result.probe_tokens) == ([5] * 3, 3)
+    assert None not in [trace.score for trace in result.traces]
+
+
+def test_what_a_lost_replica_had_decoded_is_an_entry_of_its_own():
+    lost = []
+
+    async def body(ctx):
+        traces = await ctx.wait(ctx.start(2))
+        if not lost:
+            lost.append(True)
+            raise EngineLostError("gone")
+        return await ctx.choose(traces)
+
+    result = solve(ScriptedEngine([says("1")] * 2), as_strategy(body), keep_traces=True)
+    assert [(t.fate, t.tokens) for t in result.traces] == [("finished", 5)] * 2 + [("lost", 10)]
+    assert result.usage.generated_tokens == 20
+
+
+def test_they_add_up_on_a_real_engine_with_what_runs_past_a_stop(live):
+    asked = {"n": 2, "max_tokens": 12, "token_budget": 20, "seed": 0, "keep_traces": True}
+    [result] = live.solve([PROBLEM], "vote", **asked)
+    assert billed(result) == result.usage.generated_tokens > 0
+    assert all(trace.tokens >= trace.length > 0 for trace in result.traces)
+
+
 def test_a_failed_problem_keeps_what_it_paid_for():
     async def body(ctx):
         await ctx.wait(ctx.start(2))
@@ -74,7 +115,8 @@ def test_under_every_strategy_the_traces_and_the_probes_add_up_to_the_bill(name)
         return says(str(sum(ask.place) % 2), max(30 + 7 * ask.index - ask.length, 2))
 
     engine = ScriptedEngine(script, probe=lambda ask: ask.index % 2, jitter=1)
-    with ptts.Solver(engine=engine, length_scale=200, max_tokens=200) as solver:
+    tools = [reader("f")] if make_plan(name).needs.tools else []
+    with ptts.Solver(engine=engine, tools=tools, length_scale=200, max_tokens=200) as solver:
         [result] = solver.solve([PROBLEM], name, n=4, keep_traces=True, verifier="logprob")
     assert billed(result) == result.usage.generated_tokens > 0
     assert len({trace.id for trace in result.traces}) == len(result.traces)
