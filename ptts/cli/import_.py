@@ -53,7 +53,9 @@ def import_samples(
     with new_output(output, [*files, problems], overwrite=overwrite) as file:
         count_tokens = _counter(tokenizer) if tokenizer else None
         for problem in imported(files, problems, fields, seed, count_tokens):
-            line = recording_line(problem) | ({"open_ended": True} if open_ended else {})
+            line = recording_line(problem)
+            if open_ended:
+                line["open_ended"] = True
             file.write(encoded(line, output))
             counts.append(len(line["samples"]))
     each = f"{min(counts):,}" + (f" to {max(counts):,}" if max(counts) > min(counts) else "")

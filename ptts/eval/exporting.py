@@ -30,7 +30,7 @@ class Export:
     _problems: int = field(default=0, init=False)
     _left_out: Counter[str] = field(default_factory=Counter, init=False)
 
-    async def run(self, problems: ProblemSet, write: Callable[[Line], None]) -> None:
+    async def run(self, problems: ProblemSet, write: Callable[[Line], object]) -> None:
         for problem in problems:
             self._check(problem)
         if self._grades:

@@ -17,7 +17,7 @@ from ptts.files.sources import Source
 
 def refuse_inputs(path: Path, inputs: Iterable[Source | None]) -> None:
     """Also under another name, and as standard input."""
-    for source in map(os.fspath, filter(None, inputs)):
+    for source in (os.fspath(each) for each in inputs if each):
         for written in (path, sidecar_path(path)):
             if written.is_file() and _is_same(written, source):
                 raise UsageError(f"{written} is the input. Choose another name for the output.")

@@ -148,7 +148,7 @@ def _asks_the_same(row: Row, problem: Problem) -> bool:
 def _answered(
     problem: Problem, row: Row, name: str | None, position: int, *, has_id: bool
 ) -> Answered:
-    given = _unnamed(row) if name is None else plain(row.get(name))
+    given: Any = _unnamed(row) if name is None else plain(row.get(name))
     if (
         name
         and name.rstrip(".0123456789").endswith("s")

@@ -57,7 +57,7 @@ def _check_types(result: Result) -> None:
     if not (
         all(isinstance(text, str) for text in texts)
         and all(isinstance(number, int | float) for number in numbers)
-        and all(each.correct in (True, False, None) for each in (result, *traces))
+        and {result.correct, *(each.correct for each in traces)} <= {True, False, None}
         and all(isinstance(call, dict) for each in traces for call in each.calls)
         and isinstance(result.fields or {}, dict)
     ):

@@ -82,13 +82,13 @@ def merge_shards(paths: Sequence[Path], output: Path, *, overwrite: bool) -> Mer
 
 
 def _part(path: Path) -> _Part:
-    match run := stored_run(path):
+    match run := stored_run(path) or {}:
         case {"settings": {"command": "solve" | "record", "input": {"problems": int()}}}:
             shard = run["settings"].pop("shard", None)
             if not isinstance(shard, str):
                 raise UsageError(f"{path} is no shard: it was made without --shard")
             return _Part(path, Shard.parse(shard), run)
-        case None:
+        case _ if not run:
             raise UsageError(
                 f"{path} has no {sidecar_path(path).name} that this version of ptts can read, "
                 "to say how it was made. Copy the two together."
