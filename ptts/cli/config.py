@@ -76,6 +76,8 @@ def _as_typed(key: str, param: click.Parameter, value: Any) -> Any:
         if not isinstance(value, bool):
             raise UsageError(f"{key} must be true or false, not {value!r}")
         return value
+    if isinstance(value, bool) and isinstance(bare := getattr(param, "flag_value", None), str):
+        return bare if value else None  # a flag whose value may be left out
     if isinstance(value, dict) and param.multiple and "=" in (param.metavar or ""):
         return list(_pairs(value, is_dotted=key == "set", repeats=key == "role"))
     values = value if isinstance(value, list) else [value]

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
+from ptts.cli.input_options import input_options
 from ptts.cli.options import (
     F,
     Flags,
+    all_values,
     deadline_option,
     gathered,
-    input_options,
     model_options,
     output_options,
     role_option,
@@ -28,16 +29,6 @@ if TYPE_CHECKING:
 def _numbers(ctx: click.Context, param: click.Parameter, lists: tuple[str, ...]) -> list[int]:
     parts = (part for listed in lists for part in listed.split(","))
     return [click.IntRange(min=1)(part, param, ctx) for part in parts]
-
-
-def _settings(_: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> Any:
-    settings: dict[str, list[str]] = {}
-    for pair in pairs:
-        key, equals, value = pair.partition("=")
-        if not (key and equals):
-            raise click.BadParameter(f"expected KEY=VALUE, not {pair!r}", param=param)
-        settings.setdefault(key, []).append(value)
-    return settings
 
 
 def _no_shard(_ctx: click.Context, _param: click.Parameter, shard: str | None) -> None:
@@ -62,7 +53,7 @@ def _several(
 @_several(
     "--token-budget", "token_budgets", "N,N,...", "The most generated tokens for one.", _numbers
 )
-@_several("--set", "options", "KEY=VALUE,...", "An option; several values sweep it.", _settings)
+@_several("--set", "options", "KEY=VALUE,...", "An option; several values sweep it.", all_values)
 @_several("--aggregator", "aggregators", "NAME", "How to choose among traces. Repeat it.")
 @_several("--verifier", "verifiers", "SPEC", "What scores traces, such as orm:MODEL. Repeat it.")
 @deadline_option

@@ -3,14 +3,8 @@ from typing import Any
 
 import click
 
-from ptts.cli.options import (
-    dry_run_option,
-    field_options,
-    grading_options,
-    output_options,
-    response_field_option,
-    thinking_options,
-)
+from ptts.cli.input_options import dry_run_option, field_options, response_field_option
+from ptts.cli.options import grading_options, output_options, thinking_options
 from ptts.core.errors import UsageError
 
 

@@ -3,15 +3,13 @@ from pathlib import Path
 
 import click
 
-from ptts.cli.options import (
+from ptts.cli.input_options import (
     field_options,
     keep_fields_option,
-    open_ended_option,
-    output_options,
     response_field_option,
     tokens_field_option,
-    verbose_option,
 )
+from ptts.cli.options import open_ended_option, output_options, verbose_option
 from ptts.cli.terminal import plain
 from ptts.core.errors import UsageError
 

@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 import click
 
-from ptts.core.errors import UsageError
 from ptts.core.options import parse_value
 from ptts.engines import ENGINES
 
@@ -15,27 +14,31 @@ Flags = dict[str, Any]
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def _pairs(_: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
-    pairs = {}
-    for pair in values:
+def all_values(_: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> Flags:
+    """Each key of a repeated KEY=VALUE flag, with the list of its values."""
+    values: dict[str, list[str]] = {}
+    for pair in pairs:
         key, equals, value = pair.partition("=")
         if not (key and equals):
             raise click.BadParameter(f"expected KEY=VALUE, not {pair!r}", param=param)
-        pairs[key] = value
-    return pairs
+        values.setdefault(key, []).append(value)
+    return values
 
 
-def _arguments(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> Any:
+def _pairs(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> Flags:
+    return {key: values[-1] for key, values in all_values(ctx, param, pairs).items()}
+
+
+def _arguments(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> Flags:
     pairs = _pairs(ctx, param, values)
     return {key.replace("-", "_"): parse_value(value) for key, value in pairs.items()}
 
 
-def _roles(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> Any:
-    roles: dict[str, list[Any]] = {}
-    for pair in values:
-        [(role, model)] = _pairs(ctx, param, (pair,)).items()
-        roles.setdefault(role, []).append(parse_value(model) if model.startswith("{") else model)
-    return roles
+def _roles(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> Flags:
+    return {
+        role: [parse_value(model) if model.startswith("{") else model for model in models]
+        for role, models in all_values(ctx, param, pairs).items()
+    }
 
 
 def _log(_ctx: click.Context, _param: click.Parameter, verbose: bool) -> None:
@@ -49,7 +52,7 @@ def _seed() -> int | None:
     return None if click.get_current_context().command.name == "serve" else 0
 
 
-def _stack(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+def stack(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     def apply(command: F) -> F:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -78,45 +81,6 @@ def _key_values(flag: str, name: str, callback: Any, help: str) -> Callable[[Any
     )
 
 
-def _field(flag: str, role: str, **details: Any) -> Callable[[Any], Any]:
-    """All of these reach the command as one mapping, `fields`."""
-
-    def collect(ctx: click.Context, _: click.Parameter, value: str | None) -> None:
-        named = ctx.params.setdefault("fields", {})
-        if value is not None:
-            named[role] = value
-
-    return click.option(flag, callback=collect, expose_value=False, **details)
-
-
-def _named_field(role: str, holds: str) -> Callable[[Any], Any]:
-    return _field(f"--{role}-field", role, metavar="NAME", help=f"The field that holds {holds}.")
-
-
-field_options = _stack(
-    _named_field("problem", "the problem, or several with commas between them"),
-    _named_field("answer", "the reference answer"),
-    _named_field("id", "the id"),
-    _named_field("choices", "the options to choose from"),
-    _field("--ignore-fields", "ignore", metavar="NAMES", help="Fields to leave unread."),
-    _field(
-        "--choice-answer",
-        "choice_answer",
-        type=click.Choice(["letter", "text", "from-0", "from-1"]),
-        help="How the reference names the right option.",
-    ),
-)
-response_field_option = _named_field("response", "the response")
-tokens_field_option = _named_field("tokens", "its length in tokens, or its token ids")
-
-keep_fields_option = _field(
-    "--keep-fields",
-    "keep",
-    is_flag=False,
-    flag_value="*",
-    metavar="[NAMES]",
-    help="Carry these fields of the input along; without names, all that nothing else reads.",
-)
 # None where it is not given, as in the settings of runs from before there was such a flag.
 keep_traces_option = click.option(
     "--keep-traces",
@@ -129,51 +93,17 @@ open_ended_option = click.option(
     "--open-ended", is_flag=True, help="The whole reply is the answer."
 )
 
-dry_run_option = click.option(
-    "--dry-run", is_flag=True, help="Show the fields, the grader and the first prompt, and stop."
-)
-
-# `reading` is for `checked_input`.
-input_options = _stack(
-    field_options,
-    keep_fields_option,
-    click.option(
-        "--limit", type=click.IntRange(min=1), metavar="K", help="Only the first K problems."
-    ),
-    open_ended_option,
-    dry_run_option,
-    gathered("reading", "fields", "limit", "open_ended", "dry_run"),
-)
-
-
-def _shard(_: click.Context, param: click.Parameter, text: str) -> Any:
-    from ptts.files.shards import Shard
-
-    try:
-        return Shard.parse(text)
-    except UsageError as error:
-        raise click.BadParameter(str(error), param=param) from error
-
-
-shard_option = click.option(
-    "--shard",
-    default="1/1",
-    metavar="I/N",
-    callback=_shard,
-    help="Only every Nth problem, from the Ith on. `ptts merge` joins the files.",
-)
-
 
 def output_options(help: str, *, folder: bool = False, required: bool = True) -> Callable[[F], F]:
     path = click.Path(file_okay=not folder, dir_okay=folder, path_type=Path)
     metavar = "FOLDER" if folder else "FILE"
-    return _stack(
+    return stack(
         click.option("-o", "--output", type=path, metavar=metavar, required=required, help=help),
         click.option("--overwrite", is_flag=True, help="Start afresh, and replace what is there."),
     )
 
 
-strategy_options = _stack(
+strategy_options = stack(
     click.option(
         "--strategy", metavar="NAME", help="From `ptts list`, or module:Name. [default: race]"
     ),
@@ -197,7 +127,7 @@ deadline_option = click.option(
 )
 
 # `plugins` holds the arguments of `make_plan`. The roles belong with the model's flags.
-plugin_options = _stack(
+plugin_options = stack(
     _key_values("--set", "options", _pairs, "A strategy's option; `ptts list` shows them."),
     click.option("--aggregator", metavar="NAME", help="How to choose among finished traces."),
     click.option("--verifier", metavar="SPEC", help="What scores traces, such as orm:MODEL."),
@@ -211,7 +141,7 @@ plugin_options = _stack(
     ),
 )
 
-grading_options = _stack(
+grading_options = stack(
     click.option("--grader", metavar="NAME", help="From `ptts list`, or module:Name."),
     click.option("--extract", metavar="RULE", help="Find answers by regex:PATTERN or json:FIELD."),
     click.option(
@@ -226,7 +156,7 @@ grading_options = _stack(
     ),
 )
 
-thinking_options = _stack(
+thinking_options = stack(
     click.option("--family", metavar="NAME", help="Such as qwen3; by default as the model shows."),
     click.option(
         "--thinking-markers",
@@ -237,7 +167,7 @@ thinking_options = _stack(
 )
 
 # Named as `Solver` names them, so that they can be passed on as they are.
-model_options = _stack(
+model_options = stack(
     click.option("--model", metavar="ID_OR_FOLDER", help="By default one that suits the machine."),
     click.option(
         "--engine",

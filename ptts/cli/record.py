@@ -5,14 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ptts.cli.options import (
-    Flags,
-    input_options,
-    model_options,
-    output_options,
-    shard_option,
-    verbose_option,
-)
+from ptts.cli.input_options import input_options, shard_option
+from ptts.cli.options import Flags, model_options, output_options, verbose_option
 from ptts.cli.terminal import reserved_stdout
 from ptts.core.errors import UsageError
 

@@ -3,14 +3,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ptts.cli.input_options import input_options, shard_option
 from ptts.cli.options import (
     Flags,
-    input_options,
     keep_traces_option,
     model_options,
     output_options,
     plugin_options,
-    shard_option,
     strategy_options,
     verbose_option,
 )

@@ -11,6 +11,7 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 from ptts.aggregators import AGGREGATORS
 from ptts.core.errors import UsageError, unknown
 from ptts.core.options import default_of, options_of, parse_value
+from ptts.guessers import GUESSERS
 from ptts.runtime.registry import Registry
 from ptts.runtime.tools.options import ToolOptions
 from ptts.solver.plan import is_tool_option
@@ -67,6 +68,11 @@ def combinations(
     def sweeps(key: str, chosen: Mapping[str, Any]) -> bool:
         *slots, name = key.split(".")
         is_for_tools = is_tool_option(key) and key not in options_of(plugin)
+        if is_for_tools and "guess" in (name, *slots):
+            guesser = chosen.get("guess", chosen.get("tools.guess", "none"))
+            return name == "guess" or (
+                guesser != "none" and _takes_no_commas(_load(GUESSERS, guesser), name)
+            )
         owner = ToolOptions if is_for_tools else plugin
         for depth, slot in enumerate(slots, 1):
             if depth == 1 and slot in beside:
@@ -141,9 +147,11 @@ def _shown(value: Any) -> str:
 def _several(given: Any) -> list[Any]:
     if isinstance(listed := parse_value(given) if isinstance(given, str) else None, list):
         return [each if isinstance(each, str) else json.dumps(each) for each in listed] or [given]
-    # A colon is followed by a plug-in's own value.
-    is_split = isinstance(given, str) and ":" not in given
-    return [part.strip() for part in given.split(",")] if is_split else [given]
+    if not isinstance(given, str):
+        return [given]
+    names, colon, own = given.partition(":")  # a plug-in's own value may hold commas
+    *parts, last = (part.strip() for part in names.split(","))
+    return [*parts, last + colon + own]
 
 
 def _takes_no_commas(owner: Any, name: str) -> bool:

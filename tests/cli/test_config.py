@@ -19,6 +19,7 @@ def test_a_file_gives_what_the_flags_give(cli):
         n = 4
         top_p = 0.9
         open-ended = true
+        keep-fields = true
         thinking-markers = ["<a>", "</a>"]
         answer-field = "gold"
         repeats = 3
@@ -31,9 +32,10 @@ def test_a_file_gives_what_the_flags_give(cli):
     """
     flags = """p.jsonl -n 8 --top-p 0.9 --open-ended --thinking-markers <a> </a> --answer-field gold
         --engine-arg enforce_eager=true --engine-arg hf_overrides={"a":1} --role judge=a
-        --role judge=b --set care=2 --set judge.threshold=0.5"""
+        --role judge=b --set care=2 --set judge.threshold=0.5 --keep-fields"""
     assert parsed("solve", toml) == parsed("solve", "", *flags.split())
     assert parsed("solve", toml, "-n", "2")["n"] == 2
+    assert parsed("solve", "keep-fields = false", "p.jsonl")["fields"] == {}
 
 
 def test_a_run_takes_its_flags_from_the_file(cli):

@@ -95,3 +95,12 @@ def test_an_option_of_the_tools_is_swept_for_all_and_makes_no_plain_vote():
         "single tools.max_calls=1",
     ]
     assert not any(cell.is_plain_vote for cell in cells)
+
+
+def test_guessers_and_their_options_are_swept():
+    none, draft = plan_cells(["vote"], options={"guess": ["none,draft"]})
+    assert (none.is_plain_vote, draft.label.split()[1]) == (True, "guesser=draft")
+    cells = plan_cells(["vote"], options={"guess.samples": ["1,2"], "guess": ["draft"]})
+    assert [cell.plan.guesser.samples for cell in cells] == [1, 2]
+    with pytest.raises(UsageError, match="no recording a,b to mine"):
+        plan_cells(["vote"], options={"guess": ["none,patterns:a,b"]})
