@@ -211,7 +211,8 @@ class Dispatcher:
     async def _solve(self, plugins: Plugins, job: Job, session: Session) -> Outcome:
         state, problem = session.problem, job.problem
         result = Result(id=problem.id, stop_reason="error", usage=state.usage)
-        choice, failure = None, None
+        choice = None
+        failure: Exception | None = None
         verdicts: list[bool | None] = []
         try:
             choice = await _choose(plugins, session)
