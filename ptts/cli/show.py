@@ -31,19 +31,19 @@ def show(results: Path, wrong: bool, ids: tuple[str, ...]) -> None:
     """
     from ptts.files.results import read_results
 
-    unseen, read, shown, bare = dict.fromkeys(ids), 0, 0, 0
+    unseen, read, shown, kept = dict.fromkeys(ids), 0, 0, 0
     for label, result in read_results(results):
-        read += 1
+        read, kept = read + 1, kept + (result.traces is not None)
         unseen.pop(result.id, None)
         is_wrong = result.correct is False or result.undecided or result.error
         if (not ids or result.id in ids) and (is_wrong or not wrong):
             text = "\n".join(_described(label, result)) + "\n"
             encoding = sys.stdout.encoding or "utf-8"
             click.echo(text.encode(encoding, "backslashreplace").decode(encoding))
-            shown, bare = shown + 1, bare + (result.traces is None)
+            shown += 1
     if unseen:
         raise UsageError(f"no result in {results} has the id {next(iter(unseen))!r}")
-    hint = " To see every trace, run with --keep-traces." if bare == shown > 0 else ""
+    hint = " To see every trace, run with --keep-traces." if shown and not kept else ""
     click.echo(f"Shown: {shown:,} of {read:,} results.{hint}", err=True)
 
 

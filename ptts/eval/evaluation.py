@@ -78,8 +78,8 @@ class Evaluation:
                 for cell in sorted(self._sweep.cells, key=lambda c: -c.n * c.is_plain_vote):
                     self._trial(file, cell)
             curves = self._finish_with_votes(widths)
-            wider = {file: self._wider(file, curve) for file, curve in curves.items()}
-            curves |= self._finish_with_votes({file: n for file, n in wider.items() if n})
+            while wider := {file: n for file in curves if (n := self._wider(file, curves[file]))}:
+                curves |= self._finish_with_votes(wider)
         if not self._adding:
             self._provenance.check_finished()
         return [
@@ -117,7 +117,9 @@ class Evaluation:
                 raise UsageError(f"{self._on(file, cell.label)}: {error}") from error
 
     def _widest_row(self, file: Input) -> int:
-        return int(min(max(cell.n for cell in self._sweep.cells), file.samples))
+        """A live budget may buy far fewer traces than n, so there `_wider` finds their number."""
+        sizes = [1 if self._live and cell.token_budget else cell.n for cell in self._sweep.cells]
+        return int(min(max(sizes), file.samples))
 
     def _width(self, file: Input) -> int:
         """Of the plain vote: all the samples that cost nothing more."""
@@ -129,7 +131,7 @@ class Evaluation:
         return max([needed, *whole])
 
     def _wider(self, file: Input, curve: VoteCurve) -> int | None:
-        """A strategy that works in rounds can cost more than a vote of its n."""
+        """If a row costs more than the vote, as one that works in rounds can at the same n."""
         excess = max(_cost_ratio(trial, curve) for trial in self.trials[file].values())
         if excess <= 1 + COST_TOLERANCE or curve.width >= file.samples:
             return None
@@ -154,7 +156,7 @@ class Evaluation:
     def _finish_with_votes(self, widths: Mapping[Input, int]) -> dict[Input, VoteCurve]:
         votes = {file: self._trial(file, plain_vote(n)) for file, n in widths.items()}
         with self.log.reading():
-            for file, entry in self.log.entries() if widths else ():
+            for file, entry in self.log.entries():
                 trial = self.trials[file].get(entry["trial"])
                 if trial and trial.lacks(entry["position"], entry["repeat"]):
                     self._take(file, trial, entry)

@@ -95,7 +95,9 @@ def _row(
     same_n = equal_cost = None
     if cell.is_plain_vote:
         averaged, own = curve.vote(cell.n).values, trial.values
-        better = {name: np.where(curve.counted, averaged[name], own[name]) for name in FIGURES}
+        # One reply is its own winner, however long it is.
+        is_exact = curve.counted if cell.n > 1 else curve.completed
+        better = {name: np.where(is_exact, averaged[name], own[name]) for name in FIGURES}
         measured = Measurements(trial.completed, {**own, **better})
     else:
         if (both := trial.completed & curve.completed).any():

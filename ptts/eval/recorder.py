@@ -48,6 +48,8 @@ class Recorder(Strategy):
     async def solve(self, ctx: Context) -> Choice:
         every = default_interval(ctx) if self.probe_every is None else self.probe_every
         traces = ctx.start(self.n - ctx.earlier_samples)
+        if ctx.earlier_samples:
+            ctx.note(f"These figures leave out the {ctx.earlier_samples} earlier samples.")
         probes: dict[Trace, list[str | None]] = {trace: [] for trace in traces}
         for depth in count(every, every) if every else ():
             await ctx.wait(traces, until=depth)

@@ -92,6 +92,8 @@ def open_problem_journal(
                     stored.sort()
             raise
         stored.sort()
+        if outgrown and settings.get("shard"):  # It may have gained no line, and must still merge.
+            journal.sidecar.save()
 
 
 def _outgrown(path: Path, problems: ProblemSet, settings: Mapping[str, Any]) -> dict[str, Any]:

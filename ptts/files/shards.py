@@ -132,8 +132,9 @@ def _check_shards(parts: Sequence[_Part], total: int) -> None:
 
 
 def _lines(part: _Part, total: int) -> Iterator[Entry]:
-    """A finished shard has each of its problems once, and in order."""
-    due = iter(part.shard.positions(total))
+    """A finished shard has each of its problems once, whole and in order."""
+    due, settings = iter(part.shard.positions(total)), part.run["settings"]
+    width = settings.get("strategy", {}).get("n", 0)
     with open_table(part.path, {"problem": "position"}) as table:
         for where, line in table.read():
             position = line.get("position") if isinstance(line, dict) else None
@@ -143,6 +144,8 @@ def _lines(part: _Part, total: int) -> Iterator[Entry]:
                 raise UsageError(f"{where}: position {position} is there twice. {_AGAIN}")
             if position > wanted:
                 raise UsageError(f"{where}: position {wanted} should come first. {_AGAIN}")
+            if isinstance(samples := line.get("samples"), list) and len(samples) < width:
+                raise UsageError(f"{where}: this has {len(samples)} of {width} samples. {_AGAIN}")
             yield line
     if lacking := len(list(due)):
         raise UsageError(f"{part.path} lacks {lacking:,} of its problems. {_AGAIN}")

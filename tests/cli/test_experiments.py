@@ -19,7 +19,7 @@ from tests.scripted import ScriptedEngine, says
 
 REPLAY = ("--engine", "replay")
 STORED = Path(__file__).parents[1] / "stored"
-ATTEMPTS_2 = STORED.parent / "eval" / "stored" / "attempts-2"
+ATTEMPTS_2 = STORED / "attempts-2"
 
 
 def recording(name, skill=0.6, problems=6, samples=8, about="Q"):
@@ -47,7 +47,7 @@ def engine(monkeypatch):
     def script(ask):
         return says(["1", "2", "1.0", "1", "2"][(ask.position + ask.index) % 5], 5 + ask.index)
 
-    engine = ScriptedEngine(script)
+    engine = ScriptedEngine(script, probe=lambda ask: "1")
     monkeypatch.setattr("ptts.solver.models.load_engine", lambda *_: engine)
     return engine
 
@@ -127,6 +127,13 @@ def test_a_vote_of_one_is_pass_at_one_under_any_seed(cli):
         assert one == pytest.approx(summary(seed)["pass_at_k"]["1"], abs=1e-12)
         found.add((round(one, 9), round(three, 9)))
     assert len(found) == 1
+
+
+def test_a_vote_of_one_is_pass_at_one_for_free_form_replies_too(cli):
+    replies = [{"tokens": 9, "text": text} for text in ("Paris", "Rome", "Oslo", "Bern")]
+    write("o.jsonl", {"problem": "Where?", "answer": "Paris", "samples": replies})
+    run(cli, "o.jsonl --engine replay --open-ended --strategy vote -n 1,4")
+    assert summary()["rows"][0]["accuracy"] == summary()["pass_at_k"]["1"] == 0.25
 
 
 class TestExtending:
@@ -229,6 +236,17 @@ class TestExtending:
         assert len(engine.asks) == 2 * (5 + 1)
         assert "plain vote, n = 5: was sampled without --keep-traces (2 of 2)" in ended.stderr
 
+    def test_a_live_baseline_costs_what_the_budget_does_and_is_sampled_once(self, cli, engine):
+        flags = "p.jsonl --strategy vote -n 48 --token-budget 60"
+        run(cli, flags)
+        assert 1 < len(summary()["baseline"]["votes"]) < 48
+        assert summary()["rows"][0]["vote_at_equal_cost"]["matched"]
+        votes = [entry for entry in map(json.loads, lines()) if "ballots" in entry]
+        assert all("widened_from" in entry for entry in votes[2:])
+        asked = len(engine.asks)
+        run(cli, flags)
+        assert len(engine.asks) == asked
+
     def test_a_folder_of_the_first_release_grows(self, cli, tmp_path):
         shutil.copytree(STORED / "format-1", tmp_path, dirs_exist_ok=True)
         flags = "recording.jsonl --engine replay -n 4 --strategy vote --repeats 2"
@@ -270,6 +288,14 @@ class TestKeptTraces:
         assert listed.index(f"hard2 {HOSTILE}") < listed.index(f"easy1 {HOSTILE}")
         assert not {"script", "img"} & {tag for tag, _ in page.tags}
         assert not Path("out/traces").exists()
+
+    def test_show_does_not_ask_for_traces_that_were_kept(self, cli):
+        samples = [{"tokens": 9, "answer": answer} for answer in "1222"]
+        write("h.jsonl", *({"problem": at, "answer": "1", "samples": samples} for at in "abcdefgh"))
+        run(cli, "h.jsonl --engine replay --strategy single --keep-traces")
+        shown = [cli("show", "out", "--wrong", "--id", at) for at in range(8)]
+        assert any("Trace" not in each.stdout for each in shown)
+        assert not any("--keep-traces" in each.stderr for each in shown)
 
     def test_those_that_do_not_fit_get_pages_which_go_with_their_report(self, cli, monkeypatch):
         monkeypatch.setattr("ptts.eval.report.traces._MOST_CHARACTERS", 1000)
@@ -337,9 +363,7 @@ class TestReport:
             ]
 
     @pytest.mark.usefixtures("undrawn")
-    @pytest.mark.parametrize(
-        "stored", [*sorted(STORED.glob("*/eval")), ATTEMPTS_2 / "eval"], ids=lambda p: p.parent.name
-    )
+    @pytest.mark.parametrize("stored", sorted(STORED.glob("*/eval")), ids=lambda p: p.parent.name)
     def test_a_stored_summary_opens_whole(self, cli, stored):
         assert cli("report", stored, "-o", "joined").exit_code == 0
         header, *rows = table("joined/rows.csv")

@@ -118,6 +118,23 @@ def test_a_widening_that_was_killed_goes_on(cli, engines):
     assert lines("grown") == lines("at-4")
 
 
+def test_a_shard_that_gains_no_problem_merges_with_those_that_do(shards):
+    write("r.jsonl", [*(rows := lines("r.jsonl")), rows[0]])
+    for number in (1, 2, 3):
+        shards("solve", *REPLAY, "--shard", f"{number}/3", "-o", number)
+    assert "9 problems from 3 shards" in shards("merge", 1, 2, 3, "-o", "merged").stderr
+
+
+def test_a_shard_that_is_half_widened_is_not_merged(cli, engines):
+    cli("record", "p.jsonl", "-n", 2, "--shard", "1/2", "-o", 1)
+    narrow = lines("1")
+    widened = cli("record", "p.jsonl", "-n", 4, "--shard", "1/2", "-o", 1)
+    assert "leave out the 2 earlier samples" in widened.stderr
+    cli("record", "p.jsonl", "-n", 4, "--shard", "2/2", "-o", 2)
+    write("1", [lines("1")[0], narrow[1]])
+    assert "1, line 2: this has 2 of 4 samples" in cli("merge", 1, 2, "-o", "merged").stderr
+
+
 def test_a_finished_run_takes_more_problems_but_no_others(cli, engines):
     solve, rows = ["solve", "p.jsonl", "--strategy", "single", "-o"], lines("p.jsonl")
     cli(*solve, "grown")
