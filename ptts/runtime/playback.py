@@ -47,7 +47,8 @@ class Budget(Protocol):
 
     def notify(self) -> None: ...
 
-    def hold(self, work: Awaitable[T]) -> Awaitable[T]: ...
+    def hold(self, work: Awaitable[T], time: int = 0) -> Awaitable[T]:
+        """No stop falls meanwhile, unless it falls before the work's own time."""
 
 
 class Playback:

@@ -207,7 +207,10 @@ class ToolGeneration(LiveGeneration):
     async def _exchange(self, moment: Moment, calls: Sequence[ToolCall], ledger: Ledger) -> None:
         caller = self._caller
         try:
-            new, ledger = await caller.make(calls, ledger, self.clock, moment.time, self.seed_place)
+            making = caller.make(calls, ledger, self.clock, moment.time, self.seed_place)
+            # Until its calls are made, a budget would take the trace to be decoding on.
+            budget = self.clock.budget
+            new, ledger = await (budget.hold(making, moment.time) if budget else making)
             moment = moment._replace(new=new)
             handover, ledger = await caller.wait(moment, ledger, self._idle_until)
             self._waiting = None

@@ -115,6 +115,9 @@ def _schema(body: Body, plan: Plan) -> str | None:
             f"{plan.name} resumes its traces, so it takes no response_format: try vote or race"
         )
         raise unsupported("response_format", message)
+    if not getattr(plan.strategy, "traces_answer", True):
+        message = f"{plan.name} joins its reply from parts, so it takes no response_format"
+        raise unsupported("response_format", message)
     if body.stop:
         raise unsupported("stop", "a stop string could cut the JSON short")
     if asked.type == "json_object":

@@ -36,6 +36,10 @@ class M1Parallel(Strategy):
         return not isinstance(self._team, Latent)
 
     @property
+    def traces_answer(self) -> bool:  # type: ignore[override]
+        return getattr(self._team, "traces_answer", True)
+
+    @property
     def needs(self) -> Needs:
         return needs_of(self._team)
 

@@ -9,7 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ptts
+from ptts.core.errors import RequestLostError
 from ptts.core.recording import RecordedTrial
+from ptts.strategies.m1_parallel import M1Parallel
+from tests import scripted_tools as tools
 from tests.recorded import recorded, sample
 from tests.scripted import ScriptedEngine, as_strategy, run, says, solve
 
@@ -149,20 +152,56 @@ def test_an_aggregator_that_would_pass_the_budget_gives_way():
         async def choose(self, ctx, traces):
             return ptts.Choice.of(*await ctx.wait(ctx.start()))
 
-    engine = ScriptedEngine(lambda ask: says(1, 900 if ask.index else 10), probe=lambda ask: 5)
-    result = solve(engine, "vote", n=2, aggregator=Wordy(), token_budget=100)
-    assert (result.answer, result.stop_reason) == ("1", "budget")
+    script = [says(2, 10), says(1, 10), says(1, 10), *[says(3, 900)] * 2]
+    engine = ScriptedEngine(script, probe=lambda ask: 5)
+    result = solve(engine, "vote", n=4, aggregator=Wordy(), token_budget=120)
+    assert (result.answer, result.confidence) == ("1", pytest.approx(2 / 3))
+    assert result.stop_reason == "budget"
     assert result.usage.sequential_tokens == 90
 
 
-def test_a_part_is_not_passed_off_as_the_answer():
+@pytest.mark.parametrize("in_a_team", [False, True])
+def test_a_part_is_not_passed_off_as_the_answer(in_a_team):
     async def body(ctx):
         await ctx.wait(ctx.start(2))
 
     strategy = as_strategy(body)
     strategy.traces_answer = False
-    result = solve(ScriptedEngine([says(1), says(2, 900)]), strategy, token_budget=100)
+    if in_a_team:
+        strategy = M1Parallel(team=strategy, n=1)
+    engine = ScriptedEngine(lambda ask: says(2, 900) if ask.place[-1] else says(1))
+    result = solve(engine, strategy, token_budget=100)
     assert (result.answer, result.stop_reason, result.text) == (None, "budget", " step" * 95)
+
+
+def test_a_lost_trace_does_not_fail_a_stop_without_an_answer():
+    engine = ScriptedEngine([says(None, 5), says(1, 900), says(1, 900)], probe=lambda ask: None)
+    advance = engine._advance
+
+    def losing(id_):
+        ask, _, length = engine.live[id_]
+        output = advance(id_)
+        if (ask.index, length) == (1, 20):
+            del engine.live[id_]
+            output.error = RequestLostError("gone")
+        return output
+
+    async def body(ctx):
+        await ctx.wait(ctx.start(2))
+        await ctx.wait(ctx.start())
+
+    engine._advance = losing
+    assert run(engine, body, token_budget=35).stop_reason == "budget"
+
+
+def test_a_call_on_the_last_token_is_made_beside_a_guesser():
+    engine = tools.playing([*tools.turn(tools.call("f"), length=6), *tools.boxed(7, 3)])
+    engine.features -= {"probes"}
+    draft = ScriptedEngine(lambda ask: tools.words(99), pause=0.002)
+    roles = {"draft": {"engine": draft}}
+    with ptts.Solver(engine=engine, tools=[tools.reader("f", latency=50)], roles=roles) as solver:
+        [result] = solver.solve(["Q"], "single", options={"guess": "draft"}, token_budget=12)
+    assert (result.stop_reason, result.usage.sequential_tokens) == ("budget", 56)
 
 
 def endless(lengths, **capacity):

@@ -89,6 +89,7 @@ def test_the_vote_is_on_the_object():
     with ptts.Solver(engine=engine) as solver, serving(solver) as url:
         [choice] = asking(url, "vote", traces=5, response_format=form).json()["choices"]
         resuming = asking(url, "deepprune", response_format=form)
+        assert asking(url, "skeleton-of-thought", response_format=form).status_code == 400
     assert (choice["message"]["content"], choice["ptts"]["confidence"]) == (objects[0], 0.4)
     assert {ask.request.schema for ask in engine.asks} == {'{"type": "object"}'}
     assert (resuming.status_code, "resumes its traces" in resuming.text) == (400, True)

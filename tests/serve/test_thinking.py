@@ -49,3 +49,37 @@ def test_the_grammar_frees_the_thinking_and_binds_the_reply(chat, case):
     assert accepts(grammar, thinking + '{"a": 1}')
     assert not accepts(grammar, thinking + "It is 1.")
     assert model.thought_after(model.prompt(Question("Q"), think=False)[0]) is None
+
+
+def chain(length):
+    links = {f"d{at}": {"$ref": f"#/$defs/d{at + 1}"} for at in range(length)}
+    return {"$ref": "#/$defs/d0", "$defs": links | {f"d{length}": {"type": "integer"}}}
+
+
+@pytest.mark.parametrize(
+    ("schema", "cause"),
+    [
+        ({"type": "string", "pattern": "(" * 40_000 + ")" * 40_000}, "in a pattern"),
+        ({"patternProperties": {"(" * 40_000 + ")" * 40_000: {}}}, "in a pattern"),
+        (chain(2000), "objects"),
+        ({"enum": list(range(99_999))}, "characters"),
+        ({"properties": {"a": {"not": {"type": "integer"}}}}, "cannot enforce"),
+        ({"$ref": "other.json"}, "cannot enforce"),
+        ({"type": "string", "format": []}, "not valid"),
+    ],
+)
+def test_a_schema_that_would_crash_xgrammar_or_be_passed_over_is_refused(schema, cause):
+    with pytest.raises(ptts.PttsError, match=cause):
+        structured_outputs(json.dumps(schema), None)
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        chain(998),
+        {"type": "string", "pattern": "(" * 499 + "a" + ")" * 499},
+        {"properties": {"not": {}, "pattern": {}, "properties": {}, "$ref": {}}},
+    ],
+)
+def test_a_schema_within_the_limits_is_taken(schema):
+    assert structured_outputs(json.dumps(schema), None).json

@@ -8,7 +8,7 @@ from ptts.core.engine import Output, Request
 from ptts.core.errors import ModelError, PttsError, RequestLostError, describe
 from ptts.engines.server.client import Client, FaultError
 from ptts.engines.server.dialect import Dialect, Reading
-from ptts.engines.server.throttle import TransientError
+from ptts.engines.server.throttle import RateLimitError, TransientError
 
 _BILLED = ("prefilled", "drafted", "accepted")
 
@@ -55,7 +55,9 @@ class Stream:
         except TransientError as error:
             # Once the reply is whole, only its bill can be lost.
             if reading.reason is None and self._excess < 0:
-                raise self._broken(error) from None
+                # A server that has sent tokens is not down, so it may still serve the others.
+                is_up = len(self._tokens) > done and not isinstance(error, RateLimitError)
+                raise self._broken(FaultError(str(error)) if is_up else error) from None
         if reading.reason == "content_filter":
             self._pass_on(reading)
             raise RequestLostError(self._client.said("gave up on a request: content_filter"))

@@ -10,7 +10,7 @@ from math import inf
 from time import monotonic
 from typing import Any, NamedTuple, TypeVar
 
-from ptts.runtime.budget.closing import best_so_far, can_probe, first_answer
+from ptts.runtime.budget.closing import best_so_far, can_probe, commonest
 from ptts.runtime.budget.meter import Meter
 from ptts.runtime.choice import Choice
 from ptts.runtime.clock import Clock
@@ -70,7 +70,7 @@ class Budgeted:
         closing = best_so_far(self.ctx, ended, unfinished, probes)
         choice = await self._run(closing, self._end + _GRACE_SECONDS, 0)
         if not isinstance(choice, Choice):
-            choice = first_answer(ended or traces)
+            choice = commonest(ended or traces)
         return replace(choice, stop_reason=outcome.reason)
 
     def _keep_for_probes(self, n: int, each: int) -> None:

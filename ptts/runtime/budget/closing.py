@@ -1,5 +1,6 @@
 """The best answer of a problem whose strategy was stopped."""
 
+from collections import Counter
 from collections.abc import Sequence
 from operator import attrgetter
 
@@ -33,10 +34,12 @@ async def best_so_far(
     return tally.winner()
 
 
-def first_answer(traces: Sequence[Trace]) -> Choice:
-    """For when there is no time to compare. Without an answer, it shows the longest text."""
+def commonest(traces: Sequence[Trace]) -> Choice:
+    """Answers count as written, which costs nothing. Without any, it shows the longest text."""
     if not traces:
         return Choice(None, "")
-    answered = [trace for trace in traces if trace.answer is not None]
-    shown = answered[0] if answered else max(traces, key=attrgetter("length"))
-    return Choice.of(shown, 1 / len(traces))
+    counts = Counter(trace.answer for trace in traces if trace.answer is not None)
+    if not counts:
+        return Choice.of(max(traces, key=lambda trace: (not trace.lost, trace.length)), 0)
+    [(answer, count)] = counts.most_common(1)
+    return Choice.of(next(each for each in traces if each.answer == answer), count / len(traces))

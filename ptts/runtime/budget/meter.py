@@ -30,7 +30,9 @@ class Meter:
         """Those whose clocks have seen them stop, with their tokens. A tree has thousands."""
         self._closed_tokens = self._closed_by = 0
         self._paused: dict[TraceState, None] = {}
-        self._untimed = self._notices = 0
+        self._held: list[int] = []
+        """The times of work that no clock shows."""
+        self._notices = 0
 
     @property
     def states(self) -> list[TraceState]:
@@ -59,12 +61,12 @@ class Meter:
             self._notices += 1
             asyncio.get_running_loop().call_soon(self._check, self._notices)
 
-    async def hold(self, work: Awaitable[T]) -> T:
-        self._untimed += 1
+    async def hold(self, work: Awaitable[T], time: int = 0) -> T:
+        self._held.append(time)
         try:
             return await work
         finally:
-            self._untimed -= 1
+            self._held.remove(time)
             self.notify()
 
     def _check(self, notice: int) -> None:
@@ -93,7 +95,9 @@ class Meter:
     def _is_stuck(self) -> bool:
         """Whether some clock waits for a time past the horizon, and none for an earlier one."""
         waiting, horizon = [clock for clock in self.clocks if clock.is_waiting], self._horizon
-        if self._untimed or any(each.can_move(lambda time: time <= horizon) for each in waiting):
+        if any(time <= horizon for time in self._held):
+            return False
+        if any(each.can_move(lambda time: time <= horizon) for each in waiting):
             return False
         return any(clock.frontier() >= horizon for clock in waiting)
 

@@ -8,15 +8,14 @@ from ptts.runtime.clock import Clock
 from ptts.runtime.tools.call import Call
 
 
-def hold_back_writes(calls: Sequence[Call], clocks: Sequence[Clock], time: int) -> bool:
-    """Until the strategies on these clocks cannot act by that time. False if no call writes.
+def hold_back_writes(calls: Sequence[Call], clocks: Sequence[Clock], time: int) -> None:
+    """Until the strategies on these clocks cannot act by that time.
 
     A trace decodes ahead of its clock. Its unseen tokens can be dropped, but no write can.
     """
     writes = [part for call in calls for part in call.parts if part.spec and part.spec.writes]
     for write in writes:
         write.confirmation = partial(_confirmed, clocks, time)
-    return bool(writes)
 
 
 async def _confirmed(clocks: Sequence[Clock], time: int) -> None:

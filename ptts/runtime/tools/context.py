@@ -10,6 +10,7 @@ from ptts.core.errors import UsageError, unknown
 from ptts.core.tools import ToolCall, ToolResult, ToolSpec
 from ptts.runtime.branch import Branch
 from ptts.runtime.clock import All, Clock
+from ptts.runtime.playback import Budget
 from ptts.runtime.plugins import Guesser, Plugins
 from ptts.runtime.scope import Scope
 from ptts.runtime.session import GUESSER, Session, is_aside
@@ -49,13 +50,12 @@ class ToolContext(ABC):
         """Run one turn's calls as a trace would, after those of `state`; give the next state."""
         tools, clock, holder = self._tools, self._scope.clock, object()
         made, state = tools.make(calls, state or (), clock.now, self._scope.place)
-        writes = hold_back_writes(made, clock.lineage[:-1], clock.now - 1)
+        hold_back_writes(made, clock.lineage[:-1], clock.now - 1)
         try:
             for call in made:
                 call.hold(holder).add_done_callback(lambda _: clock.notify())
-                # A write may itself be waiting for the budget.
-                if clock.budget and not writes and clock.budget.reach(call.at) >= call.at:
-                    tools.table.spawn(_before_the_budget_ends(clock, call.task))
+                if clock.budget:
+                    tools.table.spawn(_before_the_budget_ends(clock.budget, call.task, call.at))
             await clock.earliest([All(made)])
         finally:
             for call in made:
@@ -107,6 +107,6 @@ class ToolContext(ABC):
         return tools
 
 
-async def _before_the_budget_ends(clock: Clock, task: asyncio.Task[Any]) -> None:
+async def _before_the_budget_ends(budget: Budget, task: asyncio.Task[Any], due: int) -> None:
     """A result that is due within the budget is waited for, however late it really comes."""
-    await clock.hold(asyncio.wait([task]))
+    await budget.hold(asyncio.wait([task]), due)
