@@ -41,6 +41,8 @@ class ToolResult:
     """False if another trace must not be given it, as with a cell that drew random numbers."""
     note: str = ""
     """For the problem's notes. The model does not see it."""
+    whole_length: int | None = field(default=None, compare=False)
+    """The characters of a text that has been cut. The loop sets this."""
     seconds: float = field(default=0.0, compare=False)
     """How long the execution took. The loop sets this."""
     execution: int | None = field(default=None, compare=False)

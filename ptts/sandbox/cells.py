@@ -1,15 +1,13 @@
 """Cells, their limits and what comes of them."""
 
 import json
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from hashlib import sha256
 
 from ptts.core.options import option
+from ptts.sandbox.memory import usable_bytes
 from ptts.sandbox.process import Limits
-
-_MACHINE_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,7 +17,7 @@ class CellLimits(Limits):
     memory_bytes: int = option(2 << 30, "memory of a cell, with its state", at_least=1 << 29)
     output_characters: int = option(4000, "how much of a cell's output is shown", at_least=2)
     warm_bytes: int = option(
-        min(_MACHINE_BYTES // 4, 16 << 30), "memory of all states between cells", at_least=0
+        min(usable_bytes() // 4, 16 << 30), "memory of all states between cells", at_least=0
     )
     warm_states: int = option(1024, "states that are kept as processes", at_least=0)
 

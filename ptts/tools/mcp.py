@@ -11,6 +11,7 @@ from typing import Any
 
 import anyio
 from mcp import Client, MCPError, types
+from pydantic_core import to_json
 
 from ptts.concurrency.loop import LoopThread
 from ptts.core.errors import PttsError, UsageError, describe
@@ -73,6 +74,10 @@ class _Server:
         return listed
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
+        try:
+            to_json(dict(arguments))  # half a surrogate pair would end the connection for all
+        except ValueError:
+            return ToolResult("Error: the arguments are not valid Unicode, or too deep.", ok=False)
         try:
             result = await self._thread.acall(self._call(name, dict(arguments)))
         except TimeoutError:

@@ -75,6 +75,8 @@ def test_tools_at_a_url(url, caplog):
         assert [name for name in tools if tools[name].spec.read_only] == ["picture", "process"]
         assert tools["temperature"].spec.parameters == mcp_server.CITY
         assert call(tools["sleep"]) == ("Error: timed out after 1 s", False)
+        for unsendable in "\ud83d", json.loads("[" * 300 + "]" * 300):
+            assert "not valid Unicode" in call(tools["temperature"], city=unsendable)[0]
         assert call(tools["temperature"], city="Oslo") == ("14.5", True)
         assert call(tools["temperature"]) == ("Error: city is required", False)
         assert call(tools["picture"]) == ("A cat:\n[image/png left out]", True)

@@ -49,7 +49,7 @@ class ProblemTools:
         self.specs = [tool.spec for tool in use.tools]
         """What this problem's prompts describe."""
         self.format, self.options = use.format, use.options
-        self.table = CallTable(usage, note)
+        self.table = CallTable(usage, note, use.options.max_output)
         self.guessing: Callable[[Turn], Guesses] | None = None
         self._usage, self._seed = usage, seed
         self._caller: Hashable = None

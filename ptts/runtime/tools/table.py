@@ -11,6 +11,7 @@ from ptts.concurrency.functions import contained
 from ptts.core.result import Usage
 from ptts.core.tools import State, Tool, ToolCall
 from ptts.runtime.tools.call import Outcome
+from ptts.runtime.tools.output import cut
 
 T = TypeVar("T")
 
@@ -23,8 +24,8 @@ class _Execution:
 
 
 class CallTable:
-    def __init__(self, usage: Usage, note: Callable[[str], None]) -> None:
-        self._usage, self._note = usage, note
+    def __init__(self, usage: Usage, note: Callable[[str], None], max_output: int) -> None:
+        self._usage, self._note, self._max_output = usage, note, max_output
         self._reads: dict[Hashable, _Execution] = {}
         self._cells: dict[Hashable, _Execution] = {}
         self._states: defaultdict[Tool, list[State]] = defaultdict(list)
@@ -89,6 +90,7 @@ class CallTable:
             self._states[tool].append(state)
         if result.note:
             self._note(result.note)
+        result = cut(result, self._max_output)  # at once, as it is kept until the problem ends
         return Outcome(replace(result, seconds=seconds, execution=number), state)
 
     def _forget(self, task: asyncio.Task[Any]) -> None:
