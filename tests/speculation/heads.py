@@ -4,6 +4,7 @@ import json
 
 import torch
 from safetensors.torch import save_file
+from transformers import LlamaConfig
 
 DRAFT_VOCABULARY = 512
 
@@ -45,8 +46,8 @@ def torchspec_head(folder, target):
 
 def _layer(target):
     copied = ("hidden_size", "num_attention_heads", "num_key_value_heads", "head_dim", "vocab_size")
-    own = {"model_type": "llama", "num_hidden_layers": 1, "intermediate_size": 64}
-    return {name: getattr(target, name) for name in copied} | own | {"tie_word_embeddings": False}
+    own = {"num_hidden_layers": 1, "intermediate_size": 64}
+    return LlamaConfig(**{name: getattr(target, name) for name in copied}, **own).to_diff_dict()
 
 
 def _weights(target, layer, vocabulary):

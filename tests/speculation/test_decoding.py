@@ -137,6 +137,7 @@ def test_sampling_keeps_the_distribution_and_the_callers_random_state(pair):
 def test_a_draft_outside_the_top_k_is_never_kept(pair):
     strategy = Traces(8, prompt=COIN)
     [result] = pair[1].solve(["Q"], strategy, temperature=2, top_k=2, max_tokens=8)
+    assert result.error is None
     assert 0 < result.usage.accepted_tokens < result.usage.drafted_tokens
     assert all(strategy.likeliest)
 

@@ -1,9 +1,11 @@
-"""Makes vLLM's CPU build check drafts at the temperature, top-p and top-k that were asked for.
+"""Two repairs to the rejection sampler of vLLM 0.32's CPU build.
 
-In 0.32, the kernel that repeats a request's value for each of its drafts writes to an integer
-copy of its output. The sampler then reads whatever the memory held, and the samples are biased.
+The kernel that repeats a request's temperature, top-p and top-k for each of its drafts writes to an
+integer copy of its output. The sampler then reads whatever the memory held, and is biased.
+And a step with no draft goes through it too, which is wasted work, and fails under top-k.
 """
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,7 +14,7 @@ from ptts.core.errors import UsageError
 
 
 def repair_rejection(config: Any, worker: Any) -> None:
-    """For the whole process, and for good: where the kernel is sound, this does the same."""
+    """They are never undone: where vLLM is sound, they do what it does."""
     on_cpu = config.speculative_config and config.device_config.device_type == "cpu"
     if not on_cpu or getattr(config, "use_v2_model_runner", False):
         return
@@ -24,6 +26,14 @@ def repair_rejection(config: Any, worker: Any) -> None:
     from vllm.v1.sample import rejection_sampler
 
     rejection_sampler.expand_batch_to_tokens = _for_each_draft
+    rejecting = worker.model_runner.rejection_sampler
+    rejecting.forward = partial(_only_for_drafts, rejecting)
+
+
+def _only_for_drafts(rejecting: Any, drafts: Any, probs: Any, logits: Any, sampling: Any) -> Any:
+    if drafts.max_spec_len:
+        return type(rejecting).forward(rejecting, drafts, probs, logits, sampling)
+    return rejecting.sampler(logits=logits, sampling_metadata=sampling)
 
 
 def _for_each_draft(

@@ -61,7 +61,8 @@ class _Owned:
         try:
             ray = private_ray(local=False) if _uses_ray(arguments) else nullcontext()
             _find_own_tools()
-            with ray, _environment(_settings_for(arguments)), random_state_kept():
+            settings = _environment(_settings_for(arguments))
+            with ray, settings, random_state_kept(), _kernels_registered_once():
                 self._llms.append(LLM(model, **arguments))
         except Exception:
             # Or the next attempt would take the groups that this one made for someone else's.
@@ -247,6 +248,17 @@ def _settings_for(arguments: Mapping[str, Any]) -> dict[str, str]:
     if any(size != 1 for size in sizes) and not log.isEnabledFor(logging.DEBUG):
         settings["VLLM_LOGGING_LEVEL"] = "ERROR"  # a worker's log alone says why it failed
     return settings
+
+
+def _kernels_registered_once() -> AbstractContextManager[None]:
+    """Each engine on a CPU scans all modules for kernels to replace, and fails on one that the
+    n-gram drafter imports. The first engine has replaced them already."""
+    from vllm.platforms import current_platform
+
+    dispatcher = sys.modules.get("vllm.triton_utils.dispatcher")
+    if not getattr(dispatcher, "_registry", None):
+        return nullcontext()
+    return replaced(current_platform, "register_triton_kernel_overrides", lambda: None)
 
 
 def _find_own_tools() -> None:
