@@ -39,9 +39,9 @@ def read_results(path: Path) -> Iterator[tuple[str, Result]]:
             try:
                 result = Result.from_dict(entry)
                 _check_types(result)
+                repeat = line.get("repeat") and f"repeat {line['repeat'] + 1}"  # as in the report
             except (LookupError, TypeError, ValueError, AttributeError) as error:
                 raise UsageError(f"{where}: this is not a result of ptts") from error
-            repeat = f"repeat {line['repeat']}" if line.get("repeat") else None
             label = (line.get("trial"), line.get("file"), repeat)
             yield ", ".join(str(part) for part in label if part), result
 

@@ -290,10 +290,11 @@ class TestKeptTraces:
         assert not Path("out/traces").exists()
 
     def test_show_does_not_ask_for_traces_that_were_kept(self, cli):
-        samples = [{"tokens": 9, "answer": answer} for answer in "1222"]
-        write("h.jsonl", *({"problem": at, "answer": "1", "samples": samples} for at in "abcdefgh"))
-        run(cli, "h.jsonl --engine replay --strategy single --keep-traces")
-        shown = [cli("show", "out", "--wrong", "--id", at) for at in range(8)]
+        samples = [{"tokens": 9, "answer": answer} for answer in "11222"]
+        write("h.jsonl", *({"problem": at, "answer": "1", "samples": samples} for at in "abcd"))
+        run(cli, "h.jsonl --engine replay --strategy single --keep-traces --repeats 2")
+        shown = [cli("show", "out", "--wrong", "--id", at) for at in range(4)]
+        assert "repeat 2)" in shown[0].stdout
         assert any("Trace" not in each.stdout for each in shown)
         assert not any("--keep-traces" in each.stderr for each in shown)
 
