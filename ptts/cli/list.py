@@ -10,7 +10,7 @@ from ptts.cli.terminal import plain
 @click.argument("own", nargs=-1, metavar="[MODULE:NAME]...")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def list_plugins(own: tuple[str, ...], as_json: bool) -> None:
-    """List the strategies, verifiers, aggregators and graders, and any of your own."""
+    """List the strategies, verifiers, aggregators, graders and tool options, and your own."""
     from ptts.solver.plan import catalogue
 
     sections = catalogue(own)
@@ -30,7 +30,7 @@ def _print(sections: dict[str, list[dict[str, Any]]]) -> None:
     for heading, entries in sections.items():
         table.add_row(Text(heading.capitalize(), "bold underline"))
         for entry in entries:
-            kind = " (judge)" if entry["kind"] == "judge" else ""
+            kind = f" ({entry['kind']})" if entry["kind"] in ("judge", "guesser") else ""
             table.add_row(Text(plain(entry["name"]) + kind, "bold"), Text(plain(entry["summary"])))
             for option in entry["options"]:
                 default = option["default"]

@@ -90,6 +90,7 @@ class Evaluation:
     @cached_property
     def _runner(self) -> Runner:
         runner = self._stack.enter_context(Runner(**self._model))
+        runner.toolbox.check_writes("an evaluation's runs of a problem")
         for cell in self._sweep.cells:  # so that none is refused after others have run
             runner.prepare(cell.plan)
         return runner

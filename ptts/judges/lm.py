@@ -46,9 +46,9 @@ class LanguageModelJudge(ModelOptions, Judge):
         return Needs(("text", "prompts"))
 
     async def compare(self, ctx: Context, trace: Trace, others: Sequence[Trace]) -> list[bool]:
-        problem, text = whole_problem(ctx.question), judged_text(trace)
+        problem, text = whole_problem(ctx.question), _quoted(ctx, trace)
         prompts = [
-            fill(self.template, problem=problem, first=text, second=judged_text(other))
+            fill(self.template, problem=problem, first=text, second=_quoted(ctx, other))
             for other in others
         ]
         if None in (chances := await self._chances(ctx, prompts)):
@@ -85,3 +85,8 @@ class _JudgeModel:
             return Reading(ids, [len(ids) - 1], tokens)
 
         return Loaded(encode, opened.room("tokens"), opened.reader("tokens"), log_odds)
+
+
+def _quoted(ctx: Context, trace: Trace) -> str:
+    """A prefix holds its tools' output, and the markers of the turns around that."""
+    return ctx.plain(judged_text(trace)) if trace.exchanges else judged_text(trace)

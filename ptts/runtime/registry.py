@@ -113,13 +113,7 @@ class Registry(Generic[T]):
                 summary = " ".join((plugin.__doc__ or "").strip().split("\n\n")[0].split())
             except UsageError as error:
                 plugin, summary = None, str(error)
-            options = [
-                {"name": key, "default": default_of(spec), "help": spec.metadata.get("help", "")}
-                for key, spec in options_of(plugin).items()
-            ]
-            entries.append(
-                {"name": name, "kind": self.kind, "summary": summary, "options": options}
-            )
+            entries.append(listing(name, self.kind, summary, plugin))
         return entries
 
     def origin(self, name: str | None, plugin: Any) -> Origin:
@@ -184,3 +178,12 @@ def _with_nested(
         elif under(name, dotted):
             raise UsageError(f"{label}: name a {name} before you set its options")
     return replace(plugin, **built) if built else plugin
+
+
+def listing(name: str, kind: str, summary: str, plugin: Any = None) -> dict[str, Any]:
+    """An entry of `ptts list`."""
+    options = [
+        {"name": key, "default": default_of(spec), "help": spec.metadata.get("help", "")}
+        for key, spec in options_of(plugin).items()
+    ]
+    return {"name": name, "kind": kind, "summary": summary, "options": options}

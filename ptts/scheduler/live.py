@@ -127,6 +127,7 @@ class LiveSource:
         return self.capacity.context_length - len(prompt.ids)
 
     def plain(self, text: str) -> str:
+        text = text.encode(errors="replace").decode()  # no tokenizer takes half a surrogate pair
         for id_ in set(self.encode(text)).intersection(getattr(self.format, "control_ids", ())):
             shown = self.format.decode([id_, *self.encode("?")])  # an end token shows unless last
             if tag := shown.removesuffix("?").strip():

@@ -49,6 +49,8 @@ class Completion(Response):
 
     async def _work(self) -> list[Outcome]:
         chat = self._chat
+        if len(chat.jobs) > 1:
+            self._runner.toolbox.check_writes("the n choices")
         attempt = self._runner.attempt(chat.plan, chat.jobs, **chat.settings)
         outcomes = await self._gate.unless_closed(attempt)
         self._record.usage = bill_of(outcomes)

@@ -12,9 +12,10 @@ from ptts.core.needs import Needs, needs_of
 from ptts.core.options import options_of, parse_options, whole_number
 from ptts.engines import entry_of
 from ptts.graders import BUILT_IN, GRADERS
+from ptts.guessers import GUESSERS
 from ptts.judges import JUDGES
 from ptts.runtime.plugins import Aggregator, Guesser, Strategy, Verifier
-from ptts.runtime.registry import Origin, Registry, label_of, under
+from ptts.runtime.registry import Origin, Registry, label_of, listing, under
 from ptts.runtime.tools.options import ToolOptions
 from ptts.solver.guessing import make_guesser
 from ptts.strategies import DEFAULT_STRATEGY, STRATEGIES
@@ -139,19 +140,20 @@ def _check_widths(strategy: Strategy, verifier: Verifier) -> None:
 
 def catalogue(own: Sequence[str] = ()) -> dict[str, list[dict[str, Any]]]:
     """All that can be plugged in, as `ptts list` shows it, with the user's import paths."""
-    registries: list[Registry[Any]] = [STRATEGIES, AGGREGATORS, JUDGES, VERIFIERS]
+    registries: list[Registry[Any]] = [STRATEGIES, AGGREGATORS, JUDGES, GUESSERS, VERIFIERS]
     extra: dict[Registry[Any], list[str]] = {registry: [] for registry in registries}
     for path in own:
         plugin = STRATEGIES.load(path)
         extra[next((r for r in registries if r.accepts(plugin)), VERIFIERS)].append(path)
-    strategies, aggregators, judges, verifiers = (r.describe(extra[r]) for r in registries)
-    graders = [
-        {"name": name, "kind": "grader", "summary": summary, "options": []}
-        for name, summary in BUILT_IN.items()
-    ]
+    strategies, aggregators, judges, guessers, verifiers = (
+        r.describe(extra[r]) for r in registries
+    )
+    graders = [listing(name, "grader", summary) for name, summary in BUILT_IN.items()]
+    loop = "Options that go with every strategy under --tool. guess=NAME takes a guesser."
     return {
         "strategies": strategies,
         "verifiers": verifiers + judges,
         "aggregators": aggregators,
         "graders": graders + GRADERS.describe(),
+        "tools": [listing("tools", "options", loop, ToolOptions), *guessers],
     }

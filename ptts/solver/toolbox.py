@@ -66,6 +66,10 @@ class Toolbox:
             check(specs, lambda text: len(models["main"].engine.format.encode(text)) == 1)
         return use
 
+    def check_writes(self, callers: str) -> None:
+        """Before one problem is solved several times."""
+        check_writes([tool.spec for tool in self._tools], callers)
+
     def close(self) -> None:
         self._stack.close()
 
@@ -85,6 +89,8 @@ def _check_plan(plan: Plan, *, has_tools: bool) -> None:
         raise UsageError(f"{subject} a tool: add --tool (tools= in Python)")
     if has_tools and not _ONE_REQUEST.isdisjoint(plan.needs.features):
         raise UsageError(f"{plan.name} cannot halt a trace for a tool: leave the tools out")
+    if has_tools and not getattr(plan.strategy, "takes_tools", True):
+        raise UsageError(f"{plan.name} does not go with tools: leave them out")
     options = plan.tool_options or ToolOptions()
     for_traces = plan.guesser or options.width or options.inbox or options.results != "block"
     if for_traces and getattr(plan.strategy, "calls_tools_itself", False):

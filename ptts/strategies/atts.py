@@ -34,6 +34,8 @@ class Atts(Strategy):
     calibration: tuple[float, ...] = option((), "perplexities; by default the opening chunks'")
 
     needs = Needs(("forks", "text", "scoring"), roles=("draft", "target"))
+    # A chain changes models as text, which has no tool's state and does not mark its output.
+    takes_tools = False
 
     async def solve(self, ctx: Context) -> Choice:
         calibration: Sequence[float] = self.calibration

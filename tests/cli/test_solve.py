@@ -86,6 +86,8 @@ def test_list_follows_its_contract(cli):
     assert names["strategies"] >= {"single", "vote", "deepprune"}
     assert names["verifiers"] >= {"probe", "embedding"}
     assert "majority" in names["aggregators"]
+    assert names["tools"] == {"tools", "draft", "patterns"}
+    assert "max_calls" in [option["name"] for option in listing["tools"][0]["options"]]
     assert "traces to start [default: 16]" in cli("list").stdout
 
 

@@ -58,6 +58,13 @@ def test_a_mistake_costs_no_model_load(cli, flags, message):
     assert message in " ".join(run.stderr.split())
 
 
+def test_an_evaluation_repeats_no_write_without_leave(cli):
+    flags = "eval", "p.jsonl", "--strategy", "single", "--tool"
+    run = cli(*flags, FIRST.removesuffix(",read_only"), "-o", "out")
+    assert (run.exit_code, "may write" in run.stderr) == (2, True)
+    assert cli(*flags, FIRST.replace("read_only", "allow_writes"), "-o", "out").exit_code == 0
+
+
 def test_an_evaluation_sweeps_an_option_of_the_tools(cli):
     flags = "--strategy", "single", "--tool", FIRST, "--set", "width=1,descending"
     assert cli("eval", "p.jsonl", *flags, "-o", "out").exit_code == 0

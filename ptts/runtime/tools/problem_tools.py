@@ -149,12 +149,12 @@ class ProblemTools:
         return Call(call, None, time, time, lambda: self.table.spawn(refuse()))
 
 
-def check_writes(specs: Sequence[ToolSpec]) -> None:
+def check_writes(specs: Sequence[ToolSpec], callers: str = "this strategy's traces") -> None:
     """Before several traces run: n of them would make n bookings, and cancelling undoes none."""
     if name := next((spec.name for spec in specs if spec.writes and not spec.allow_writes), None):
         raise UsageError(
-            f"the tool {name} may write, and each of this strategy's traces would call it. "
-            "Mark it read_only or allow_writes, or use the strategy single."
+            f"the tool {name} may write, and each of {callers} would call it. "
+            "Mark it read_only or allow_writes, or solve once with the strategy single."
         )
 
 
