@@ -58,7 +58,7 @@ def decoded(engine, requests, leaving=()):
     for each in requests:
         engine.add(each)
     while running:
-        for output in engine.step():
+        for output in engine.step() or engine.step():  # the first may only wait for more
             outputs[output.id].append(output)
             running -= {output.id} if output.finish else set()
         engine.abort(leaving)
@@ -100,6 +100,14 @@ def test_a_trace_does_not_depend_on_its_batch_or_touch_the_global_generator(fold
             assert (ours.tokens, ours.blocks) == (alone.tokens, alone.blocks)
             assert ours.statistics.logprobs == pytest.approx(alone.statistics.logprobs, abs=0.02)
     assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_a_request_that_comes_just_after_the_first_shares_its_batch(folder):
+    engine = loaded(folder)
+    for id_ in range(2):
+        engine.add(request(id_, [5, 6]))
+        assert engine.step() == []
+    assert [output.id for output in engine.step()] == [0, 1]
 
 
 def test_a_canvas_at_a_time_gives_what_one_call_of_generate_does(folder):

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Mapping, Sequence
+from time import sleep
 from typing import Any
 
 import torch
@@ -21,6 +22,8 @@ from ptts.engines.transformers.pretrained import load_pretrained
 
 # As in vLLM: each row holds several copies of a canvas's logits, at 268 MB a copy.
 _ROWS = 8
+# Problems open one after another, and the first should not take a batch for itself.
+_GATHER_SECONDS = 0.02
 _COUNTS = {"max_denoising_steps": 1, "stability_threshold": 0}
 _REALS = ("entropy_bound", "confidence_threshold", "t_min", "t_max")
 
@@ -53,6 +56,7 @@ class DiffusionEngine:
         self.model = load_pretrained(AutoModelForImageTextToText, spec.model, arguments)
         self._waiting: dict[int, Request] = {}
         self._batches: deque[Batch] = deque()
+        self._is_gathering = False
 
     def add(self, request: Request) -> None:
         check_sampling(request.sampling, self.name)
@@ -62,6 +66,7 @@ class DiffusionEngine:
         if not 0 <= min(prompt) <= max(prompt) < self.format.config.vocab_size:
             raise UsageError("a token id is outside the model's vocabulary")
         self._waiting[request.id] = request
+        self._is_gathering = not self._batches and len(self._waiting) < self.capacity.max_requests
 
     def abort(self, ids: Sequence[int]) -> None:
         for id_ in ids:
@@ -71,6 +76,10 @@ class DiffusionEngine:
         self._batches = deque(batch for batch in self._batches if batch.requests)
 
     def step(self) -> list[Output]:
+        if self._is_gathering:
+            self._is_gathering = False
+            sleep(_GATHER_SECONDS)
+            return []
         self._admit()
         batch = self._batches[0]
         self._batches.rotate(-1)
