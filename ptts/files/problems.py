@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from hashlib import sha256
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from ptts.core.errors import UsageError
@@ -17,6 +18,7 @@ from ptts.files.kept_fields import refuse_unknown
 from ptts.files.reading import Reading
 from ptts.files.recordings import recording_line
 from ptts.files.row import USUAL_NAMES, Fields, Row, fold
+from ptts.files.sidecar import stored_run
 from ptts.files.sources import Source, Table, open_table
 
 log = logging.getLogger("ptts")
@@ -62,8 +64,13 @@ class ProblemSet:
         digest, letters = sha256(), Counter[str | None]()
         left_out: dict[str, None] = {}
         filled: set[str] = set()
+        positions: set[int] = set()
         for reading in _readings(table, seed):
             problem = self._problem(reading)
+            if problem.recording and type(position := problem.row.get("position")) is int:
+                if position in positions:
+                    self._refuse_if_half_widened(problem)
+                positions.add(position)
             if "problem" in table.fields:
                 left_out |= dict.fromkeys(reading.left_out())
             if limit is None or len(self) < limit:
@@ -88,6 +95,14 @@ class ProblemSet:
         _mention_guesses(first.row)
         for name in left_out:
             log.warning('The model is not shown "%s": --problem-field does not name it.', name)
+
+    def _refuse_if_half_widened(self, again: Problem) -> None:
+        """Recordings that were joined by hand repeat positions too, but have no run's settings."""
+        if stored_run(Path(self.source)):
+            raise UsageError(
+                f"{again.where}: this problem stands twice, as `ptts record` was stopped while it "
+                "added samples. Run that command again to finish it."
+            )
 
     def __len__(self) -> int:
         return len(self._marks)

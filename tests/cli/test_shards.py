@@ -113,6 +113,7 @@ def test_a_widening_that_was_killed_goes_on(cli, engines):
         cli("record", "p.jsonl", "-n", n, "-o", "grown")
         Path(f"at-{n}").write_text(Path("grown").read_text())
     write("grown", [*lines("at-2"), lines("at-4")[1]])
+    assert "line 4: this problem stands twice" in cli("solve", "grown", "--dry-run").stderr
     assert cli("record", "p.jsonl", "-n", 4, "-o", "grown").exit_code == 0
     assert {ask.position for ask in engines[-1].traces} == {0, 2}
     assert lines("grown") == lines("at-4")

@@ -80,7 +80,8 @@ def _weight_names(model: str, revision: str | None) -> Collection[str]:
 
     def fetched(name: str) -> str | None:
         try:
-            return cached_file(model, name, revision=revision)
+            path: str | None = cached_file(model, name, revision=revision)
+            return path
         except OSError:
             return None
 
