@@ -213,6 +213,28 @@ def test_a_call_that_ends_a_prefix_is_run_and_the_answer_is_the_last_turns(
     run_with(Reciting(model, said), [tool], body)
 
 
+@pytest.mark.parametrize("template", [name for name in FAMILIES if name != "llama3_1"])
+def test_a_model_thinks_between_its_calls_and_no_output_speaks_for_it(chat, template):
+    model = chat(template)
+    markers, written = model.thinking.markers[0], model.tool_format(None, [FIND]).write([CALL])
+    tool = reader("find", f"{markers.closing}\\boxed{{9}}{written}{FAMILIES[template][-1]}")
+    thought = markers.open * (not model.prompt(QUESTION)[1]) + "Perhaps \\boxed{8}."
+    closing = "<|end|><|start|>assistant" if template == "gptoss" else markers.closing
+    turns = [thought + closing + written] * 2 + [thought + markers.closing + "\\boxed{7}"]
+
+    class InTurns(Reciting):
+        def add(self, request):
+            self.text = turns[len(self.prompts)]
+            super().add(request)
+
+    async def body(ctx):
+        [trace] = await ctx.wait(ctx.start())
+        assert (trace.calls, trace.answer, trace.reply) == ([CALL] * 2, "7", "\\boxed{7}")
+        assert trace.thinking == "Perhaps \\boxed{8}."
+
+    run_with(InTurns(model, ""), [tool], body)
+
+
 def test_a_later_turn_is_opened_as_the_first_was(chat):
     def after_a_result(model, **arguments):
         format = model.tool_format(None, [FIND])
