@@ -71,11 +71,12 @@ class Body(_Strict):
     chat_template_kwargs: Switches | None = None
     max_tokens: Positive | None = None
     max_completion_tokens: Positive | None = None
-    temperature: float | None = None
+    # Far beyond these limits the logits overflow, in a batch that other clients share.
+    temperature: Annotated[float, Field(le=100)] | None = None
+    repetition_penalty: Annotated[float, Field(ge=0.01, le=100)] | None = None
+    top_k: Annotated[int, Field(lt=2**31)] | None = None
     top_p: float | None = None
-    top_k: int | None = None
     min_p: float | None = None
-    repetition_penalty: float | None = None
     presence_penalty: float | None = None
     seed: int | None = None
     stop: Stop | Annotated[list[Stop], Field(max_length=16)] | None = None

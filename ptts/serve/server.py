@@ -32,7 +32,7 @@ def bound(host: str, port: int, *, has_key: bool = False) -> socket.socket:
 
 
 def offered(runner: Runner, default: Plan) -> dict[str, Plan]:
-    """The default, with its models loaded, and each built-in strategy that the engine can serve."""
+    """The default, with its models loaded, and each built-in strategy that can run here."""
     runner.prepare(default)
     runner.dispatcher.helpers.sealed = True  # no request may make it load a model
     plans = {default.name: default}
@@ -40,6 +40,7 @@ def offered(runner: Runner, default: Plan) -> dict[str, Plan]:
         with suppress(UsageError):
             plan = make_plan(name, token_budget=default.token_budget, deadline=default.deadline)
             runner.models.check(plan)
+            runner.toolbox.use(plan, runner.model, runner.models.by_role, None)
             plans.setdefault(name, plan)
     return plans
 

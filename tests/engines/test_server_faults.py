@@ -2,7 +2,9 @@
 
 import socket
 import time
+from dataclasses import replace
 from email.utils import formatdate
+from itertools import count
 
 import pytest
 
@@ -83,6 +85,24 @@ def test_a_broken_stream_goes_on_from_its_token_ids(tiny_model):
         result = solver.solve(["Q"], "single", max_tokens=9)[0]
         assert result.text == solver._runner.model.engine.format.decode([1001, 1002, 1003])
     assert (result.usage.generated_tokens, server.requests[-1][2]["max_tokens"]) == (4, 7)
+
+
+def test_a_stream_of_token_ids_that_keeps_stalling_leaves_the_vote_to_the_others(tiny_model):
+    def respond(body):
+        is_doomed = 1001 in body["prompt"] or (body["max_tokens"] == 9 and next(turn) == 0)
+        ids, finish = ([1001], None) if is_doomed else ([*four, 2], "stop")
+        yield {"choices": [{"text": "x", "token_ids": ids, "finish_reason": finish}]}
+        time.sleep(is_doomed)
+
+    arguments = {"tokenizer": tiny_model(weights=False), "retries": 1}
+    four, turn = [], count()
+    with served(respond, arguments=arguments, answers_trials=False) as (_, solver):
+        engine = solver._runner.model.engine
+        four += engine.format.encode("4")
+        engine._client.settings = replace(engine._client.settings, timeout=0.3)
+        [result] = solver.solve(["Q"], "vote", n=3, max_tokens=9)
+    assert (result.error, result.answer) == (None, "4")
+    assert "the server failed on some traces" in result.notes[-1]
 
 
 def test_cancelling_hangs_up():

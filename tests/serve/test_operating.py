@@ -52,6 +52,9 @@ def asking(url, model="single", content="Say 4", **fields):
         {"max_completion_tokens": 10**40},
         {"token_budget": 10**40},
         {"deadline": 0},
+        {"repetition_penalty": 1e-300},
+        {"temperature": 1e300},
+        {"top_k": 10**30},
     ],
 )
 def test_a_field_that_is_not_honoured_is_refused(url, engine, field):
@@ -64,6 +67,10 @@ def test_what_changes_nothing_is_taken(url):
     turns = [*ask("Hi"), {"role": "assistant", "content": None, "tool_calls": []}, *ask()]
     message = asking(url, messages=turns, **idle).json()["choices"][0]["message"]
     assert (message["reasoning"], message["reasoning_content"]) == ("hm", "hm")
+
+
+def test_a_strategy_that_needs_tools_is_not_listed_without_them(url):
+    assert {model.id for model in client(url).models.list()} & {"vote", "llm-compiler"} == {"vote"}
 
 
 def test_other_routes_name_the_right_one(url):

@@ -105,7 +105,10 @@ class ModelledGpu(RecordedModel):
         self.card.schedule()
         running = [self.decoding[id_] for id_ in self.card.running]
         dues = {clock: clock.next_due() for clock in {each.clock for each in running}}
-        steps = min(self.scheduler.steps_left, *(g.steps_until(dues[g.clock]) for g in running))
+        budgets = {clock.budget for clock in dues}
+        horizons = {budget: budget.reach(inf) if budget else inf for budget in budgets}
+        ahead = (g.steps_until(dues[g.clock], horizons[g.clock.budget]) for g in running)
+        steps = min(self.scheduler.steps_left, *ahead)
         self._deliver(self.card.decode(max(ceil(steps), 1)))
 
     def _deliver(self, outputs: Sequence[Output]) -> None:
@@ -189,16 +192,15 @@ class ModelledGeneration(ScheduledGeneration, Recorded):
         self._own_from = -source.unshared
         """The length at which its own segment begins."""
 
-    def steps_until(self, time: float) -> float:
-        """Until a probe or a trial is due, or it reaches the time that its strategy waits for."""
+    def steps_until(self, time: float, horizon: float) -> float:
+        """Until a probe or a trial is due, its strategy's wait ends, or its budget does."""
         ahead = time - self.frontier()
         stop = self.next_probe
         if len(self.exchanges) < len(self._sample.exchanges):
             stop = min(stop, self._next_exchange)
         if "trials" in self._source.problem.run.needs.features and not self.is_aside:
             stop = min([stop, *(at + 1 for at in self._trials if at >= self.length)])
-        allowed = (self.clock.budget.reach(inf) if self.clock.budget else inf) - self.frontier()
-        return min(ahead if ahead > 0 else inf, allowed, stop - self.length)
+        return min(ahead if ahead > 0 else inf, horizon - self.frontier(), stop - self.length)
 
     def request(self, id_: int) -> CardRequest:
         self._source.gpu.decoding[id_] = self
