@@ -11,6 +11,7 @@ from ptts.core.families import ANY_THINKING
 from ptts.core.grader import Graders
 from ptts.core.problem import Problem
 from ptts.core.thinking import Thinking
+from ptts.engines.tool_formats.tool_output import without_output
 from ptts.files.responses import Response
 
 FORMAT = 1
@@ -59,6 +60,7 @@ async def grade(
     answer = None
     try:
         grader = graders(problem.question).with_fields(problem.row)
+        response = without_output(response, keep_cells=problem.question.code is not None)
         answer = grader.extract(thinking.split(response).reply, truncated=truncated)
         if not grader.can_grade(problem):
             return Graded(problem.id, answer, None)

@@ -16,12 +16,12 @@ from ptts.core.errors import PttsError, UsageError
 from ptts.core.families import ANY_THINKING, named_family, thinking_of
 from ptts.core.problem import Problem
 from ptts.core.thinking import Thinking
+from ptts.engines.tool_formats.tool_output import without_output
 from ptts.eval.grading import Graded, grade_all
 from ptts.files.problems import as_problems
 from ptts.files.responses import Response
 from ptts.files.row import fold, names_for
 from ptts.graders import AllGraders
-from ptts.rl.tool_output import without_output
 from ptts.rl.unfinished import (
     has_markers,
     opening_of,

@@ -17,6 +17,7 @@ from ptts.runtime.tools.problem_tools import ProblemTools
 
 LOST: tuple[int, ...] = ()
 """The place under which the tokens of a lost replica are billed."""
+NOT_RUN_AGAIN = "a replica was lost, and the problem is not run again, as a tool may have written"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +63,12 @@ class ProblemState:
     def __post_init__(self) -> None:
         use = self.run.tools
         self.tools = ProblemTools(use, self.usage, self.note, self.seed) if use else None
+
+    @property
+    def may_have_written(self) -> bool:
+        """If so, the problem must not be run again."""
+        tools = self.run.tools.tools if self.run.tools else ()
+        return bool(self.usage.tool_executions) and any(tool.spec.writes for tool in tools)
 
     def bill(self, place: tuple[int, ...], tokens: int) -> None:
         self.usage.generated_tokens += tokens

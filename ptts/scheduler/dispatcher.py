@@ -22,7 +22,7 @@ from ptts.runtime.choice import Choice
 from ptts.runtime.context import Context
 from ptts.runtime.helpers import Helpers
 from ptts.runtime.plugins import Plugins
-from ptts.runtime.problem_state import LOST, ProblemState, RunSettings
+from ptts.runtime.problem_state import LOST, NOT_RUN_AGAIN, ProblemState, RunSettings
 from ptts.runtime.session import Roles, Session
 from ptts.runtime.source import TraceSource
 from ptts.runtime.tools.fuser import fuse
@@ -228,13 +228,9 @@ class Dispatcher:
             if state.run.keep_traces:
                 result = await with_votes(result, session, choice)
         except EngineLostError as error:
-            tools = state.run.tools.tools if state.run.tools else ()
-            if not (state.usage.tool_executions and any(tool.spec.writes for tool in tools)):
+            if not state.may_have_written:
                 raise
-            said = (
-                "a replica was lost, and the problem is not run again, as a tool may have written"
-            )
-            result, failure = replace(result, stop_reason="error", error=said), error
+            result, failure = replace(result, stop_reason="error", error=NOT_RUN_AGAIN), error
         except Exception as error:
             log.debug("problem %s failed", problem.id, exc_info=error)
             result, failure = replace(result, stop_reason="error", error=describe(error)), error

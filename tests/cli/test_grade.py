@@ -52,6 +52,12 @@ def test_a_line_for_each_response_in_order(cli):
     assert "1 without an answer" in run.stderr
 
 
+def test_a_tools_output_is_no_answer(cli):
+    used = "```python\nf()\n```\n```output\n\\boxed{9}\n```\n"
+    rows = [{"problem": "?", "response": used + said} for said in ("Hm.", "The answer is 7.")]
+    assert column(cli("grade", write(rows)).stdout, "answer") == [None, "7"]
+
+
 def test_order_holds_beyond_what_is_graded_at_once(cli):
     rows = [
         {"problem": "?", "answer": "x" if n % 99 == 0 else n, "response": n} for n in range(1100)

@@ -63,7 +63,10 @@ def test_a_lost_replicas_problems_are_run_again_and_billed_in_full(monkeypatch):
 
 
 @pytest.mark.parametrize("vouched", [{"read_only": True}, {}])
-def test_a_lost_replicas_problem_calls_tools_again_unless_they_write(monkeypatch, vouched):
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_lost_replicas_problem_calls_tools_again_unless_they_write(
+    monkeypatch, vouched, streamed
+):
     def script(ask):
         seat = ask.question[-1]
         if ask.so_far and not lost and any(each is ask for each in engines[0].asks):
@@ -74,6 +77,12 @@ def test_a_lost_replicas_problem_calls_tools_again_unless_they_write(monkeypatch
     lost, tool = [], ScriptedTool("book", **vouched)
     engines = [playing(script, max_requests=1) for _ in range(2)]
     with pooled(monkeypatch, *engines, tools=[tool]) as solver:
+        if streamed:
+            rows = [{"problem": seat, "answer": seat} for seat in "1234"]
+            with solver.rollout_stream(rows, n=1, keep="all") as stream:
+                errors = [group.error for group in stream.take(4)]
+            assert any("not run again" in str(error) for error in errors) != bool(vouched)
+            return
         results = solver.solve(list("1234"), "single")
     booked, result = tool.started.count({"seat": lost[0]}), results[int(lost[0]) - 1]
     if vouched:

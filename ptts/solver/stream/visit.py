@@ -9,6 +9,7 @@ from ptts.core.errors import EngineLostError, describe
 from ptts.core.result import Usage
 from ptts.runtime.context import Context
 from ptts.runtime.plugins import Plugins
+from ptts.runtime.problem_state import NOT_RUN_AGAIN
 from ptts.runtime.session import Session
 from ptts.runtime.trace import Trace
 from ptts.scheduler.dispatcher import Job, Metered
@@ -47,7 +48,7 @@ class Visit:
         return source.modelled.gpu_seconds if isinstance(source, Metered) else None
 
     async def sample(self, plugins: Plugins) -> None:
-        """Into `group`. A lost replica is raised, as it says nothing about the problem."""
+        """Into `group`. A lost replica is raised, unless a tool may have written."""
         session, n, began = self._session, self._settings.n, perf_counter()
         ctx = Context(session, plugins)
         try:
@@ -55,7 +56,9 @@ class Visit:
             if len(rollouts) < n and self.group.useful:
                 await self._add(ctx, rollouts, n - len(rollouts))
         except EngineLostError:
-            raise
+            if not session.problem.may_have_written:
+                raise
+            self.group = replace(self.group, rollouts=[], error=NOT_RUN_AGAIN)
         except Exception as error:
             self.group = replace(self.group, rollouts=[], error=describe(error))
         finally:

@@ -1,5 +1,5 @@
-"""Taking tool use out of a response that another trainer has sampled, so that a printed box earns
-no reward. Only the markup can tell: ptts's own rollouts know each inserted token."""
+"""Taking tool use out of a response that was sampled elsewhere, so that a printed box is no answer.
+Only the markup can tell: ptts's own traces know each inserted token."""
 
 import re
 
@@ -40,6 +40,7 @@ def without_output(response: str, *, keep_cells: bool) -> str:
         return found[0] if not found["output"] else found["cell"] * keep_cells + "\n"
 
     response = last_turn(response)
-    for cell in _CELLS:
-        response = cell.sub(kept, response)
+    if "```output" in response or "<interpreter>" in response:  # far quicker than the patterns
+        for cell in _CELLS:
+            response = cell.sub(kept, response)
     return response
