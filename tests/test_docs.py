@@ -102,8 +102,8 @@ class Reader:
 
     def serve(self, arguments):
         servers, module = [], import_module("ptts.serve.server")
-        make = module.server
-        self.monkeypatch.setattr(module, "server", lambda s: servers.append(make(s)) or servers[0])
+        make = module.Server
+        self.monkeypatch.setattr(module, "Server", lambda s: servers.append(make(s)) or servers[0])
         thread = Thread(target=main, args=[arguments], kwargs={"standalone_mode": False})
         thread.start()
         eventually(lambda: servers)
