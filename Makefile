@@ -78,6 +78,6 @@ $(BIN)/uv:
 .venv/installed-dev: pyproject.toml $(wildcard requirements/*.txt) | $(BIN)/uv
 	@$(CHECK_GPU)
 	@echo "Installing ptts with both engines and the checks. The first time takes a few minutes."
-	$(INSTALL) -e '.[transformers,embeddings,parquet,datasets,serve,dev]' \
+	$(INSTALL) -e '.[transformers,embeddings,parquet,datasets,serve,mcp,dev]' \
 		-r requirements/checks.txt -r requirements/integrations.txt $(TEST_ENGINE)
 	touch $@ .venv/installed-$(ENGINE)
