@@ -69,8 +69,10 @@ def _config(model: str, revision: str | None) -> dict[str, Any]:
     with suppress(Exception):
         folder = Path(model) if Path(model).is_dir() else cached_folder(model, revision)
         if folder is None and "/" in model:
-            from huggingface_hub import hf_hub_download
+            from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
 
+            # Without a connection this fails at once, where a download tries again for 23 s.
+            get_hf_file_metadata(hf_hub_url(model, "config.json", revision=revision))
             folder = Path(hf_hub_download(model, "config.json", revision=revision)).parent
         if folder:
             return dict(json.loads((folder / "config.json").read_bytes()))

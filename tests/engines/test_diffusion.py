@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import socket
 from contextlib import contextmanager
 
 import pytest
@@ -12,6 +13,7 @@ from ptts.core.engine import Request
 from ptts.core.errors import UsageError
 from ptts.core.sampling import Sampling, derive_seed
 from ptts.engines import gpu_shares
+from ptts.engines.diffusion import is_diffusion
 from ptts.engines.loading import ModelSpec
 from ptts.engines.selection import load_engine
 from ptts.engines.transformers.canvases import _RowSeeds
@@ -208,6 +210,17 @@ def test_only_vllm_is_given_a_share_of_the_gpu(no_weights, monkeypatch):
     specs = [ModelSpec(model=no_weights, engine=name) for name in ("auto", "vllm")]
     shared = gpu_shares.with_shares(specs, None)
     assert [list(spec.engine_args) for spec in shared] == [[], ["gpu_memory_utilization"]]
+
+
+def test_no_download_is_tried_from_a_hub_that_is_out_of_reach(monkeypatch):
+    downloads = []
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+        monkeypatch.setattr("huggingface_hub.hf_hub_url", lambda *_, **__: url)
+        monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *a, **_: downloads.append(a))
+        assert not is_diffusion(ModelSpec(model="org/absent"))
+    assert not downloads
 
 
 def test_a_masked_model_is_sent_to_a_server(tmp_path):

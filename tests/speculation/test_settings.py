@@ -1,6 +1,7 @@
 """What `speculate` becomes, and what is refused. No model is loaded."""
 
 import json
+from importlib import import_module
 from types import SimpleNamespace
 
 import pytest
@@ -9,11 +10,14 @@ from safetensors.torch import save_file
 from transformers import AutoConfig
 
 import ptts
+from ptts.core.engine import Output
 from ptts.engines.vllm import setup, speculation
 from ptts.engines.vllm.cpu_rejection import _for_each_draft
+from ptts.engines.vllm.draft_counts import DraftCounts
 from tests.speculation.heads import speculators_head, torchspec_head
 
 SCHEDULE = "num_speculative_tokens_per_batch_size"
+RUNNER_SWITCH = "VLLM_USE_V2_MODEL_RUNNER"
 
 
 def saved(folder, kind="llama", architecture="LlamaForCausalLM", names=("a",), **settings):
@@ -57,6 +61,27 @@ def test_auto_takes_a_models_own_head_if_it_has_the_weights(tmp_path, last, laye
     index = {"weight_map": {last: "model-1.safetensors"}}
     (tmp_path / "model.safetensors.index.json").write_text(json.dumps(index))
     assert resolved("auto", target, "cpu")["method"] == method
+
+
+def test_a_models_own_head_comes_from_its_revision(tmp_path):
+    kind = "glm4_moe", "Glm4MoeForCausalLM"
+    target = saved(tmp_path, *kind, names=["mtp"], num_nextn_predict_layers=1)
+    assert resolved("auto", target, revision="v2")["revision"] == "v2"
+
+
+def test_nothing_is_read_that_went_with_the_v1_runner(target, monkeypatch):
+    """vLLM 0.35 has no switch between runners, and its scheduler counts no invalid drafts."""
+    setup.device()
+    monkeypatch.delitem(import_module("vllm.envs").environment_variables, RUNNER_SWITCH, False)
+    assert resolved("auto", target)["method"].startswith("ngram")
+
+    scheduler = SimpleNamespace(update_from_output=lambda scheduled: None)
+    core = SimpleNamespace(engine_core=SimpleNamespace(scheduler=scheduler))
+    counts, output = DraftCounts(SimpleNamespace(engine_core=core)), Output(0, [5, 6])
+    counts.follow("ours", "theirs")
+    scheduler.update_from_output(SimpleNamespace(scheduled_spec_decode_tokens={"theirs": [-1] * 3}))
+    counts.bill("ours", output)
+    assert (output.drafted, output.accepted) == (3, 1)
 
 
 def test_auto_reads_a_drafters_method_from_its_folder(target, tmp_path):

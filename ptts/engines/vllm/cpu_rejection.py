@@ -16,7 +16,7 @@ from ptts.core.errors import UsageError
 def repair_rejection(config: Any, worker: Any) -> None:
     """They are never undone: where vLLM is sound, they do what it does."""
     on_cpu = config.speculative_config and config.device_config.device_type == "cpu"
-    if not on_cpu or getattr(config, "use_v2_model_runner", False):
+    if not on_cpu or getattr(config, "use_v2_model_runner", True):  # 0.35 has no other
         return
     if worker is None or config.parallel_config.world_size > 1:
         raise UsageError(

@@ -38,5 +38,6 @@ class DraftCounts:
     def _observe(self, scheduled: Any, *args: Any, **kwargs: Any) -> Any:
         drafts = scheduled.scheduled_spec_decode_tokens
         self._drafted = Counter({id_: len(tokens) for id_, tokens in drafts.items()})
-        self._drafted.subtract(scheduled.num_invalid_spec_tokens or {})  # ruled out by a grammar
+        # Those that a grammar ruled out. vLLM 0.35 does not tell them here.
+        self._drafted.subtract(getattr(scheduled, "num_invalid_spec_tokens", None))
         return self._update(scheduled, *args, **kwargs)

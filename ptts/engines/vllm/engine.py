@@ -25,6 +25,7 @@ from ptts.engines.vllm.weight_checks import check_whole
 _instances = count()
 # vLLM keeps the context of a forward pass in a global, so engines of one process take turns.
 _STEPPING = Lock()
+_WITHOUT_WEIGHTS = ("ngram", "ngram_gpu", "suffix")
 
 
 class VllmEngine:
@@ -143,7 +144,8 @@ class VllmEngine:
         config = self.llm.llm_engine.vllm_config
         if config.device_config.device_type != "cpu" and not config.model_config.enable_sleep_mode:
             raise UsageError("to sleep, vLLM needs the engine argument enable_sleep_mode=true")
-        if discard_weights and (drafter := config.speculative_config) and _has_weights(drafter):
+        drafter = config.speculative_config
+        if discard_weights and drafter and drafter.method not in _WITHOUT_WEIGHTS:
             raise UsageError(
                 "no update would bring the drafter's weights back: do not discard them"
             )
@@ -224,10 +226,6 @@ def _capacity(config: Any, logprobs: tuple[LogprobsKind, ...]) -> Capacity:
         preempts=True,
         speculates=config.speculative_config is not None,
     )
-
-
-def _has_weights(speculation: Any) -> bool:
-    return bool(speculation.use_eagle() or speculation.uses_draft_model())
 
 
 def _statistics(rows: Any, request: Request) -> Iterator[Statistics]:

@@ -57,6 +57,8 @@ def speculative_config(
         if not (has_head or automatic or "model" in own):
             raise UsageError(f"{chat.model} has no multi-token head that this vLLM can load")
         name = "ngram" if automatic and not has_head else "mtp"
+        if has_head and "revision" in engine_args and "model" not in own:
+            config["revision"] = engine_args["revision"]  # or the head would come from main
     config = _defaults(name, device) | config | own
     if automatic:
         most = _CPU_BATCH if device == "cpu" else _GPU_BATCH
@@ -73,7 +75,8 @@ def installed() -> list[str]:
 
     known = get_args(SpeculativeMethod)
     runs = {name: each.in_vllm in known for name, each in METHODS.items()}
-    runs["suffix"] &= bool(find_spec("arctic_inference") and find_spec(_SUFFIX_DRAFTER))
+    from_arctic = find_spec("arctic_inference") and find_spec(_SUFFIX_DRAFTER)
+    runs["suffix"] &= bool(from_arctic) or _v2_runner_has("suffix")
     runs["dspark"] &= _v2_runner_has("dspark")
     runs["auto"] = any(field.name == _SCHEDULE for field in fields(SpeculativeConfig))
     return sorted(name for name in runs if runs[name])
@@ -145,7 +148,7 @@ def _v2_runner_has(drafter: str) -> bool:
     import vllm
     from vllm.triton_utils import HAS_TRITON
 
-    asked = vllm.envs.VLLM_USE_V2_MODEL_RUNNER
+    asked = getattr(vllm.envs, "VLLM_USE_V2_MODEL_RUNNER", None)  # 0.35 has no other runner
     # Looked for as a folder: an import would load the whole runner.
     folder = Path(vllm.__file__).parent / "v1/worker/gpu/spec_decode" / drafter
     return bool(HAS_TRITON if asked is None else asked) and folder.is_dir()
