@@ -14,6 +14,7 @@ from ptts.core.engine import Output
 from ptts.engines.vllm import setup, speculation
 from ptts.engines.vllm.cpu_rejection import _for_each_draft
 from ptts.engines.vllm.draft_counts import DraftCounts
+from ptts.engines.vllm.drafters import Drafter
 from tests.speculation.heads import speculators_head, torchspec_head
 
 SCHEDULE = "num_speculative_tokens_per_batch_size"
@@ -93,6 +94,8 @@ def test_auto_reads_a_drafters_method_from_its_folder(target, tmp_path):
     assert read(speculators_head(tmp_path / "s", target.model, target.config, 5)) == ("eagle3", 5)
     assert read(torchspec_head(tmp_path / "t", target.config)) == ("eagle3", 3)
     assert read(saved(tmp_path / "d", hidden_size=32).model) == ("draft_model", 3)
+    dspark = saved(tmp_path / "b", "qwen3", "Qwen3DSparkModel", block_size=7).model
+    assert Drafter(dspark).declared() == {"method": "dspark", "num_speculative_tokens": 7}
 
 
 @pytest.mark.parametrize(

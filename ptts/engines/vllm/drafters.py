@@ -39,6 +39,9 @@ class Drafter:
             return dict(SpeculatorsConfig.extract_vllm_speculative_config(self._settings))
         architecture = " ".join(self._settings.get("architectures") or ()).lower()
         if method := next((name for name in _IN_ARCHITECTURE if name in architecture), None):
+            block = self._settings.get("block_size") or self._settings.get("dspark_block_size")
+            if method == "dspark" and block:  # vLLM's default, and all that some heads allow
+                return {"method": method, "num_speculative_tokens": block}
             return {"method": method}
         return {"method": "eagle3"} if "draft_vocab_size" in self._settings else {}
 
