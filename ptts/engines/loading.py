@@ -145,7 +145,8 @@ def read_config(model: str, **hub_args: Any) -> Any:
     try:
         return AutoConfig.from_pretrained(model, **hub_args)
     except (OSError, ValueError) as error:
-        if drafter := read_settings(model, hub_args.get("revision")).get("speculators_config"):
+        where = {key: hub_args[key] for key in ("revision", "local_files_only") if key in hub_args}
+        if drafter := read_settings(model, **where).get("speculators_config"):
             target = drafter.get("verifier", {}).get("name_or_path", "MODEL")
             raise UsageError(
                 f"{model} is a drafter: use --model {target} --speculate auto:{model}"
@@ -153,14 +154,14 @@ def read_config(model: str, **hub_args: Any) -> Any:
         raise
 
 
-def read_settings(model: str, revision: str | None = None) -> dict[str, Any]:
+def read_settings(model: str, revision: str | None = None, **hub_args: Any) -> dict[str, Any]:
     """Its config.json as it stands, whether or not transformers knows such a model."""
     from transformers.utils import cached_file
 
     if Path(model).is_dir() and not (Path(model) / "config.json").exists():
         raise ModelError(f"the folder {model} holds no model: no config.json")
     try:
-        path = Path(str(cached_file(model, "config.json", revision=revision)))
+        path = Path(str(cached_file(model, "config.json", revision=revision, **hub_args)))
     except (OSError, ValueError) as error:
         raise ModelError(
             f"unknown model {model!r}: it is no folder, and the Hugging Face Hub did not serve "
