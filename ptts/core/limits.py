@@ -8,6 +8,8 @@ MOST_REPEATS = 100_000
 MOST_ATTEMPTS = 100_000_000
 """Problems times repeats."""
 MOST_REPLICAS = 1024
+MOST_BUDGET_TOKENS = 10**12
+MOST_DEADLINE_SECONDS = 10**7
 
 
 def check_limit(limit: int, name: str, value: int) -> int:

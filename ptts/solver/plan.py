@@ -8,6 +8,7 @@ from typing import Any, cast
 
 from ptts.aggregators import AGGREGATORS
 from ptts.core.errors import UsageError
+from ptts.core.limits import MOST_BUDGET_TOKENS, MOST_DEADLINE_SECONDS, check_limit
 from ptts.core.needs import Needs, needs_of
 from ptts.core.options import options_of, parse_options, whole_number
 from ptts.engines import entry_of
@@ -23,7 +24,6 @@ from ptts.verifiers import DEFAULT_VERIFIER, VERIFIERS
 
 log = logging.getLogger("ptts")
 
-_MOST_TOKENS, _MOST_SECONDS = 10**12, 10**7
 _NOT_THE_STRATEGYS = ("aggregator.", "verifier.", "tools.")
 
 
@@ -80,8 +80,15 @@ def make_plan(
         chooser, under("aggregator", options), origins=origins, slot="aggregator"
     )
     guesser = make_guesser(options.get("tools.guess"), under("tools.guess", options), origins)
-    plan = Plan(label_of(spec), built, chooser, origins=dict(origins), guesser=guesser)
-    plan = replace(plan, token_budget=token_budget, deadline=deadline)
+    plan = Plan(
+        label_of(spec),
+        built,
+        chooser,
+        origins=dict(origins),
+        guesser=guesser,
+        token_budget=token_budget,
+        deadline=deadline,
+    )
     for_tools = {k: v for k, v in under("tools", options).items() if k.split(".")[0] != "guess"}
     if for_tools:
         plan = replace(
@@ -104,12 +111,16 @@ def make_plan(
 
 
 def check_limits(token_budget: object, deadline: object) -> None:
-    if token_budget is not None and whole_number("token_budget", token_budget, 1) > _MOST_TOKENS:
-        raise UsageError(f"token_budget must be at most {_MOST_TOKENS:,}")
+    if token_budget is not None:
+        tokens = whole_number("token_budget", token_budget, 1)
+        check_limit(MOST_BUDGET_TOKENS, "token_budget", tokens)
     is_number = isinstance(deadline, Real) and not isinstance(deadline, bool)
-    if deadline is not None and not (is_number and 0 < cast(float, deadline) <= _MOST_SECONDS):
+    if deadline is not None and not (
+        is_number and 0 < cast(float, deadline) <= MOST_DEADLINE_SECONDS
+    ):
         raise UsageError(
-            f"deadline must be above 0 and at most {_MOST_SECONDS:,} seconds, not {deadline!r}"
+            f"deadline must be above 0 and at most {MOST_DEADLINE_SECONDS:,} seconds, "
+            f"not {deadline!r}"
         )
 
 
